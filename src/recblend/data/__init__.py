@@ -1,0 +1,1 @@
+"""From files and frames to a `Dataset`, and from there to training and test cuts."""

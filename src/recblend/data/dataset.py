@@ -1,0 +1,63 @@
+"""Everything that a model may learn from."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from recblend.arrays import Flags
+from recblend.data.catalogue import Catalogue
+from recblend.data.feedback import Feedback
+from recblend.data.histories import Histories
+from recblend.data.ids import Ids
+from recblend.record import Record
+
+Validation = Literal["random", "next", "future"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset(Record):
+    """Items are all those in the log or the catalogue, so some may have no events; the same goes for users."""
+
+    users: Ids
+    items: Ids
+    histories: Histories
+    feedback: Feedback
+    catalogue: Catalogue
+    attributes: Catalogue  # of the users
+    seed: int = 0  # of every random choice made in learning from this data
+    split: Validation | None = None  # how a model that validates itself cuts the data
+
+    @property
+    def n_users(self) -> int:
+        return len(self.users)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.items)
+
+    @property
+    def has_times(self) -> bool:
+        return self.histories.times is not None
+
+    @property
+    def validation(self) -> Validation:
+        return self.split or ("next" if self.has_times else "random")
+
+    def rng(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *stream])
+
+    def without(self, hidden: Flags) -> "Dataset":
+        """Less the marked events, and less what their users wrote about those items. Positions stay as they are."""
+        gone = self.histories.where(hidden)
+        catalogue = self.catalogue.without_remarks(self.users.values.gather(gone.users), pl.Series(gone.items))
+        return replace(self, histories=self.histories.where(~hidden), catalogue=catalogue)
+
+    def is_sound(self) -> bool:
+        heights = len(self.attributes.features), len(self.catalogue.features)
+        return self.histories.shape == heights == (self.n_users, self.n_items)
+
+    def __repr__(self) -> str:
+        kind = "ratings" if self.feedback.has_ratings else "interactions"
+        return f"<Dataset: {len(self.histories.items):,} {kind}, {self.n_users:,} users, {self.n_items:,} items>"

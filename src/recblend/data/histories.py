@@ -1,0 +1,87 @@
+"""Who did what: one row of events for each user."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+
+from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
+from recblend.kernels.sparse import (
+    Sparse,
+    are_sound_rows,
+    bounds_of,
+    bounds_of_kept,
+    entries_of_rows,
+    row_of_entries,
+)
+from recblend.record import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Histories(Record):
+    """A row holds each item once, oldest first; events at one moment, or with no times, are in item order."""
+
+    indptr: Annotated[Longs, "bounds"]
+    items: Annotated[Ints, "events"]
+    values: Annotated[Floats, "events"]  # ratings or strengths; finite
+    times: Annotated[Doubles | None, "events"]  # seconds since 1970; finite
+    n_items: int
+
+    @classmethod
+    def of_events(
+        cls, users: Ints, items: Ints, values: Floats, times: Doubles | None, shape: tuple[int, int], has_ratings: bool
+    ) -> "Histories":
+        """From events in any order. Of a pair's ratings the latest counts (at one moment, the last given);
+        its strengths add up, and take the latest time."""
+        pair = users.astype(np.int64) * shape[1] + items
+        order = np.argsort(pair, kind="stable") if times is None else np.lexsort((times, pair))
+        is_last = np.append(np.diff(pair[order]) != 0, True)[: len(order)]
+        last = order[is_last]
+        merged = values[last]
+        if not has_ratings and len(last) < len(order):
+            merged = np.bincount(np.cumsum(is_last) - is_last, values[order]).astype(np.float32)
+        if times is not None:
+            by_time = np.lexsort((times[last], users[last]))
+            last, merged = last[by_time], merged[by_time]
+        indptr = bounds_of(np.bincount(users[last], minlength=shape[0]))
+        return cls(indptr, items[last], merged, None if times is None else times[last], shape[1])
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.n_items
+
+    @cached_property
+    def lengths(self) -> Longs:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @cached_property
+    def item_counts(self) -> Longs:
+        return np.bincount(self.items, minlength=self.n_items)
+
+    @property
+    def users(self) -> Ints:
+        """The row of each event."""
+        return row_of_entries(self.indptr)
+
+    def matrix(self, values: Any = None) -> Sparse:
+        """Users by items, holding the events' own values or the given ones."""
+        cells = self.values if values is None else np.asarray(values, np.float32)
+        return Sparse(self.indptr, self.items, cells, self.n_items)
+
+    def take(self, rows: slice | Ints) -> "Histories":
+        """Row -1 is an empty history."""
+        return self._of_entries(*entries_of_rows(self.indptr, rows))
+
+    def where(self, kept: Flags) -> "Histories":
+        return self._of_entries(bounds_of_kept(self.indptr, kept), kept)
+
+    def _of_entries(self, indptr: Longs, entries: Any) -> "Histories":
+        times = None if self.times is None else self.times[entries]
+        return Histories(indptr, self.items[entries], self.values[entries], times, self.n_items)
+
+    def is_sound(self) -> bool:
+        return are_sound_rows(self.indptr, self.items, self.n_items)

@@ -1,0 +1,95 @@
+"""The user's own ids, and the positions that stand for them inside recblend."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recblend.arrays import Ints
+from recblend.record import Record
+
+# How a whole number looks after a trip through a float column.
+WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0+$"
+FEW = 64
+
+
+def id_text(value: Any) -> str:
+    """The one spelling of an id: `7`, `"7"` and `7.0` give "7"; `"007"` stays."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return re.sub(WHOLE_FLOAT, r"\1", str(value).strip())
+
+
+def tidy_ids(ids: pl.Series | Iterable[Any]) -> pl.Series:
+    """A column of ids as Int64 where it holds whole numbers, else as text spelled as `id_text` does."""
+    if not isinstance(ids, pl.Series):
+        values = list(ids)
+        whole = all(isinstance(value, int | np.integer) and abs(int(value)) < 2**63 for value in values)
+        return pl.Series([int(value) for value in values], dtype=pl.Int64) if whole else _texts(values)
+    if ids.dtype.is_float():
+        ids = ids.fill_nan(None)
+    if ids.dtype.is_numeric():
+        numbers = ids.cast(pl.Int64, strict=False)
+        if numbers.null_count() == ids.null_count() and (ids.dtype.is_integer() or (numbers == ids).all()):
+            return numbers
+    if ids.dtype == pl.Object:
+        return tidy_ids(ids.to_list())
+    return ids.cast(pl.String).str.strip_chars().str.replace(WHOLE_FLOAT, "${1}")
+
+
+def as_numbers(texts: pl.Series) -> pl.Series:
+    """Int64 for each id that reads back the same as a number, and null for the others."""
+    numbers = texts.cast(pl.Int64, strict=False)
+    return pl.select(pl.when(numbers.cast(pl.String) == texts).then(numbers)).to_series()
+
+
+def _texts(values: list[Any]) -> pl.Series:
+    return pl.Series([None if value is None else id_text(value) for value in values], dtype=pl.String)
+
+
+@dataclass(frozen=True, eq=False)
+class Ids(Record):
+    values: pl.Series  # distinct; Int64 or String
+
+    @classmethod
+    def of(cls, ids: pl.Series | Iterable[Any]) -> "Ids":
+        """Sorted, so that positions do not depend on the order of rows."""
+        return cls(tidy_ids(ids).drop_nulls().unique().sort())
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def find(self, ids: pl.Series | Iterable[Any]) -> Ints:
+        """Each id's position, or -1."""
+        if isinstance(ids, list | tuple) and len(ids) <= FEW:
+            return np.array([self._positions.get(id_text(one), -1) for one in ids], np.int32)
+        wanted = self._comparable(tidy_ids(ids))
+        positions = pl.int_range(len(self), dtype=pl.Int32, eager=True)
+        found = wanted.replace_strict(self.values, positions, default=-1, return_dtype=pl.Int32)
+        return found.fill_null(-1).to_numpy(writable=True)
+
+    def extended(self, ids: pl.Series | Iterable[Any]) -> "Ids":
+        """With the unknown ones among `ids` added at the end. One id that is no number turns all into text."""
+        distinct = Ids.of(ids).values
+        added = distinct.filter(pl.Series(self.find(distinct) < 0))
+        if added.is_empty():
+            return self
+        alike = self._comparable(added)
+        parts = [self.values.cast(pl.String), added] if alike.has_nulls() else [self.values, alike]
+        return Ids(pl.concat(parts, rechunk=True))
+
+    def _comparable(self, ids: pl.Series) -> pl.Series:
+        if ids.dtype == self.values.dtype:
+            return ids
+        return as_numbers(ids) if ids.dtype == pl.String else ids.cast(pl.String)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return dict(zip(self.values.cast(pl.String).to_list(), range(len(self)), strict=True))
+
+    def is_sound(self) -> bool:
+        return self.values.dtype in (pl.Int64, pl.String) and not self.values.has_nulls()

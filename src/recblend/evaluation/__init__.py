@@ -1,0 +1,1 @@
+"""Metrics, and the comparison of models on held-out data."""

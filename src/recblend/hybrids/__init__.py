@@ -1,0 +1,1 @@
+"""Models whose fields hold models."""

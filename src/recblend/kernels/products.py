@@ -1,0 +1,97 @@
+"""The matrix products that scoring is made of, for all items or for each user's own shortlist."""
+
+import numpy as np
+
+from recblend.arrays import Floats, Ints, Longs
+from recblend.kernels.jit import kernel
+from recblend.kernels.pool import run_blocks
+from recblend.kernels.sparse import Sparse
+
+ROWS_A_BLOCK = 1024
+
+
+def sparse_times_sparse(left: Sparse, right: Sparse) -> Floats:
+    product = np.zeros((len(left), right.width), np.float32)
+    _add_sparse_rows(*left.arrays, *right.arrays, product)
+    return product
+
+
+def sparse_times_dense(left: Sparse, right: Floats) -> Floats:
+    product = np.zeros((len(left), right.shape[1]), np.float32)
+
+    def multiply(start: int, stop: int) -> None:
+        _add_dense_rows(left.indptr[start : stop + 1], left.indices, left.values, right, product[start:stop])
+
+    run_blocks(multiply, len(left), ROWS_A_BLOCK)
+    return product
+
+
+def dot_rows(left: Floats, right: Floats | Sparse, items: Ints | None) -> Floats:
+    """`left @ right.T`, or of each of its rows only the columns in that row of `items`."""
+    if isinstance(right, Sparse):
+        every = np.arange(len(right), dtype=np.int32)[None]
+        return _dot_sparse_rows(left, *right.arrays, every if items is None else items)
+    return left @ right.T if items is None else _dot_dense_rows(left, right, items)
+
+
+@kernel
+def pick_columns(matrix: Floats, columns: Ints) -> Floats:
+    """Row by row; column -1 gives NaN."""
+    picked = np.empty(columns.shape, np.float32)
+    for row in range(columns.shape[0]):
+        for place in range(columns.shape[1]):
+            column = columns[row, place]
+            picked[row, place] = matrix[row, column] if column >= 0 else np.nan
+    return picked
+
+
+@kernel
+def _add_sparse_rows(
+    indptr: Longs, indices: Ints, values: Floats, bounds: Longs, columns: Ints, cells: Floats, out: Floats
+) -> None:
+    for row in range(len(out)):
+        total = out[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            source, weight = indices[entry], values[entry]
+            if weight != 0:
+                # Unsigned positions spare numba's test for counting from the end.
+                for cell in range(np.uint64(bounds[source]), np.uint64(bounds[source + 1])):
+                    total[np.uint32(columns[cell])] += weight * cells[cell]
+
+
+@kernel
+def _add_dense_rows(indptr: Longs, indices: Ints, values: Floats, matrix: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        total = out[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            source, weight = matrix[indices[entry]], values[entry]
+            if weight != 0:
+                for column in range(len(total)):
+                    total[column] += weight * source[column]
+
+
+@kernel
+def _dot_dense_rows(left: Floats, right: Floats, items: Ints) -> Floats:
+    out = np.empty(items.shape, np.float32)
+    for row in range(items.shape[0]):
+        vector = left[row]
+        for place in range(items.shape[1]):
+            other = right[items[row, place]]
+            total = np.float32(0)
+            for column in range(len(vector)):
+                total += vector[column] * other[column]
+            out[row, place] = total
+    return out
+
+
+@kernel
+def _dot_sparse_rows(left: Floats, indptr: Longs, indices: Ints, values: Floats, items: Ints) -> Floats:
+    out = np.empty((len(left), items.shape[1]), np.float32)
+    for row in range(len(left)):
+        vector, wanted = left[row], items[min(row, len(items) - 1)]
+        for place in range(len(wanted)):
+            total = np.float32(0)
+            for entry in range(np.uint64(indptr[wanted[place]]), np.uint64(indptr[wanted[place] + 1])):
+                total += vector[np.uint32(indices[entry])] * values[entry]
+            out[row, place] = total
+    return out

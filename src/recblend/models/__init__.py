@@ -1,0 +1,1 @@
+"""Single models: one file each."""

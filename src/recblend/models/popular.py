@@ -1,0 +1,63 @@
+"""The same list for everybody: what is liked most, ever or lately."""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+
+from recblend.arrays import Floats, Ints
+from recblend.data.dataset import Dataset
+from recblend.data.splits import require_times
+from recblend.errors import DataError
+from recblend.scoring.explanation import Explanation
+from recblend.scoring.protocol import Model, Scorer, for_each_query
+from recblend.scoring.queries import Queries, Weighting
+from recblend.scoring.settings import setting
+
+DAY = 86_400.0
+
+
+@dataclass(frozen=True)
+class Popular(Model):
+    """Adds up everybody's preference for an item, so dislikes count against it."""
+
+    name = "popular"
+
+    def fit(self, data: Dataset) -> "Tally":
+        return Tally(self, Weighting().matrix(data.histories, data.feedback).column_sums())
+
+
+@dataclass(frozen=True)
+class Trending(Model):
+    """Popularity in which an event counts for less the older it is."""
+
+    name = "trending"
+    half_life_days: float | None = setting(
+        None, "Age at which an event counts half; by default that of the newest 5% of events", 1e-6, 1e6, (1, 365), True
+    )
+
+    def fit(self, data: Dataset) -> "Tally":
+        if not data.has_times:
+            raise DataError("The model 'trending' needs times, and the data has none. Try 'popular'.")
+        times = require_times(data.histories, self.name)
+        ages = times.max(initial=0) - times
+        by_default = max(float(np.quantile(ages, 0.05)), 1.0) if len(ages) else 1.0
+        half_life = self.half_life_days * DAY if self.half_life_days else by_default
+        likes = Weighting().matrix(data.histories, data.feedback)
+        return Tally(self, likes.with_values(likes.values * np.exp2(-ages / half_life)).column_sums())
+
+
+@dataclass(frozen=True, eq=False)
+class Tally(Scorer):
+    model: Model
+    totals: Annotated[Floats, "items"]
+
+    def _score(self, queries: Queries, items: Ints | None) -> Floats:
+        return for_each_query(self.totals, len(queries), items)
+
+    def explain(self, query: Queries, item: int) -> Explanation:
+        return Explanation.whole(self.model.name, "popularity", self.totals[item])
+
+    def extend(self, data: Dataset) -> Self:
+        """Counts again, so that new events count too."""
+        return self.model.fit(data)  # type: ignore[return-value]

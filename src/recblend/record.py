@@ -1,0 +1,51 @@
+"""The base of everything that a model file can hold.
+
+A record is a frozen dataclass of numbers, text, arrays, Polars tables, tuples and other records. Its annotations
+say how its arrays fit together, so that saving, checking and growing them is written once:
+
+    factors: Annotated[Floats, "items factors"]    # two axes; axes of one name have one length
+    head: Annotated[Ints, "head -> items"]         # one axis, whose values are positions on the axis `items`
+    slots: Annotated[Ints, "items -> head?"]       # the same, and -1 stands for none
+
+`items` and `users` mean the same in a whole model; other names hold within one record.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hints
+
+
+class Record:
+    kinds: ClassVar[dict[str, type["Record"]]] = {}
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        Record.kinds[cls.__name__] = cls
+
+    def is_sound(self) -> bool:
+        """Whether whatever the annotations cannot say holds. Asked of each record read from a file."""
+        return True
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a field's annotation says."""
+
+    type: Any
+    axes: tuple[str, ...] = ()
+    points_to: str = ""
+    may_be_none: bool = False
+
+
+@cache
+def layouts(kind: type) -> dict[str, Layout]:
+    hints = get_type_hints(kind, include_extras=True)
+    return {field.name: _layout(hints[field.name]) for field in fields(kind)}
+
+
+def _layout(hint: Any) -> Layout:
+    if get_origin(hint) is not Annotated:
+        return Layout(hint)
+    base, note = get_args(hint)
+    axes, _, target = note.partition(" -> ")
+    return Layout(base, tuple(axes.split()), target.rstrip("?"), target.endswith("?"))

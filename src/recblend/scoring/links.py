@@ -1,0 +1,125 @@
+"""Item-to-item models. Most models come down to `scores = weights of the history @ links`, and differ only in how
+the links are learned and held."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from recblend.arrays import Flags, Floats, Ints
+from recblend.kernels.products import dot_rows, pick_columns, sparse_times_dense, sparse_times_sparse
+from recblend.kernels.sparse import Sparse
+from recblend.scoring.explanation import Explanation, Kind
+from recblend.scoring.protocol import Learned, Scorer, picked
+from recblend.scoring.queries import Queries, Weighting
+
+
+class Links(Learned, ABC):
+    """A matrix from the items of a history (rows) to the items scored (columns)."""
+
+    @abstractmethod
+    def spread(self, weights: Sparse, items: Ints | None) -> Floats:
+        """`weights @ links`, for all items or for a shortlist with a row for each row of weights."""
+
+    def between(self, sources: Ints, item: int, n_items: int) -> Floats:
+        """The link from each source to one item."""
+        each = Sparse(np.arange(len(sources) + 1), sources, np.ones(len(sources), np.float32), n_items)
+        return self.spread(each, np.full((len(sources), 1), item, np.int32))[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class SparseLinks(Links):
+    matrix: Annotated[Sparse, "items items"]
+
+    def spread(self, weights: Sparse, items: Ints | None) -> Floats:
+        return picked(sparse_times_sparse(weights, self.matrix), items)
+
+    def between(self, sources: Ints, item: int, n_items: int) -> Floats:
+        rows = self.matrix.take(sources)
+        return rows.with_values(rows.values * (rows.indices == item)).row_sums()
+
+
+@dataclass(frozen=True, eq=False)
+class DenseLinks(Links):
+    """Among a head of the catalogue; there is no opinion on the other items."""
+
+    matrix: Annotated[Floats, "head head"]
+    slots: Annotated[Ints, "items -> head?"]
+
+    def spread(self, weights: Sparse, items: Ints | None) -> Floats:
+        slots = self.slots[weights.indices]
+        in_head = Sparse(weights.indptr, np.maximum(slots, 0), weights.values * (slots >= 0), len(self.matrix))
+        columns = np.tile(self.slots, (len(weights), 1)) if items is None else self.slots[items]
+        return pick_columns(sparse_times_dense(in_head, self.matrix), columns)
+
+    def between(self, sources: Ints, item: int, n_items: int) -> Floats:
+        slots = self.slots[sources]
+        return np.where(slots >= 0, self.matrix[slots, self.slots[item]], np.float32(0))
+
+
+@dataclass(frozen=True, eq=False)
+class FactorLinks(Links):
+    """`factors @ factors.T`. An item whose factors are NaN gets no opinion, and adds nothing to a history."""
+
+    factors: Annotated[Floats, "items factors"]
+
+    def profiles(self, weights: Sparse) -> Floats:
+        known = ~np.isnan(self.factors[weights.indices, 0])
+        return sparse_times_dense(weights.with_values(weights.values * known), self.factors)
+
+    def spread(self, weights: Sparse, items: Ints | None) -> Floats:
+        return dot_rows(self.profiles(weights), self.factors, items)
+
+
+@dataclass(frozen=True, eq=False)
+class ChainLinks(Links):
+    """`left @ middle @ right.T`, never formed: through users or features, where those are fewer than items."""
+
+    left: Annotated[Sparse, "items inner"]
+    middle: Annotated[Floats | None, "inner inner"]
+    right: Annotated[Sparse, "items inner"]
+
+    def profiles(self, weights: Sparse) -> Floats:
+        profiles = sparse_times_sparse(weights, self.left)
+        if self.middle is None:
+            return profiles
+        used = np.flatnonzero(profiles.any(axis=0))
+        few = 4 * len(used) < len(self.middle)
+        return profiles[:, used] @ self.middle[used] if few else profiles @ self.middle
+
+    def spread(self, weights: Sparse, items: Ints | None) -> Floats:
+        return dot_rows(self.profiles(weights), self.right, items)
+
+    def between(self, sources: Ints, item: int, n_items: int) -> Floats:
+        target = self.right.take(slice(item, item + 1)).dense()
+        target = target if self.middle is None else target @ self.middle.T
+        return dot_rows(target, self.left, sources[None])[0]
+
+
+@dataclass(frozen=True, eq=False)
+class LinkScorer(Scorer):
+    """Has no opinion on an item that it does not know, nor for a user with no weight on an item that it knows."""
+
+    signal: str
+    kind: Kind
+    links: Links
+    weighting: Weighting
+    known: Annotated[Flags, "items"]
+
+    def _score(self, queries: Queries, items: Ints | None) -> Floats:
+        weights = queries.weights(self.weighting)
+        scores = self.links.spread(weights, items)
+        scores += self._silence if items is None else self._silence[items]
+        scores[weights.with_values(self.known[weights.indices] & (weights.values != 0)).row_sums() == 0] = np.nan
+        return scores
+
+    def explain(self, query: Queries, item: int) -> Explanation:
+        sources, weights = query.weights(self.weighting).row(0)
+        amounts = weights * self.links.between(sources, item, len(self.known))
+        return Explanation.of_items(self.signal, self.kind, sources, amounts)
+
+    @cached_property
+    def _silence(self) -> Floats:
+        return np.where(self.known, np.float32(0), np.float32(np.nan))

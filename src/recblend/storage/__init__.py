@@ -1,0 +1,1 @@
+"""TOML specs and the model file."""
