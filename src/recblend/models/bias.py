@@ -1,0 +1,95 @@
+"""The plainest predictor of ratings: the mean, plus how good the item is, plus how generous the user is."""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+
+from recblend.arrays import Floats, Ints
+from recblend.data.dataset import Dataset
+from recblend.data.histories import Histories
+from recblend.kernels.sparse import Sparse
+from recblend.scoring.explanation import Explanation, Part
+from recblend.scoring.protocol import Model, Scorer, for_each_query
+from recblend.scoring.queries import Queries
+from recblend.scoring.settings import setting
+
+SWEEPS = 6
+
+
+class RatingScorer(Scorer):
+    """A scorer whose score is the predicted rating, before that is held within the scale."""
+
+    def _predict(self, queries: Queries, items: Ints | None) -> Floats:
+        return self._score(queries, items)
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Bias(Model):
+    """Least squares for `rating = mean + item's bias + user's bias`, with both biases pulled towards 0."""
+
+    name = "bias"
+    item_damping: float = setting(3.0, "Average ratings imagined for each item", 0, 1e9, (0.5, 50), True)
+    user_damping: float = setting(4.0, "Average ratings imagined for each user", 0, 1e9, (0.5, 50), True)
+
+    def fit(self, data: Dataset) -> "Biases":
+        self.require_ratings(data)
+        histories, scale = data.histories, data.feedback
+        mean = float(histories.values.mean(dtype=np.float64)) if len(histories.values) else (scale.low + scale.high) / 2
+        biases = Biases(self, mean, np.zeros(data.n_items, np.float32))
+        for _ in range(SWEEPS):
+            left = histories.values - np.repeat(biases.levels(histories), histories.lengths)
+            items = _damped_means(histories.matrix(left).column_sums(), histories.item_counts, self.item_damping)
+            biases = Biases(self, mean, items)
+        return biases
+
+
+@dataclass(frozen=True, eq=False)
+class Biases(RatingScorer):
+    """Has an opinion on every item, for every history."""
+
+    model: Bias
+    mean: float
+    items: Annotated[Floats, "items"]
+
+    def levels(self, histories: Histories) -> Floats:
+        """The rating that each user would give an average item."""
+        left = histories.matrix(histories.values - np.float32(self.mean) - self.items[histories.items])
+        return np.float32(self.mean) + _damped_means(left.row_sums(), histories.lengths, self.model.user_damping)
+
+    def residuals(self, histories: Histories) -> Sparse:
+        """Each rating, less what the biases expect."""
+        expected = np.repeat(self.levels(histories), histories.lengths) + self.items[histories.items]
+        return histories.matrix(histories.values - expected)
+
+    def predict_unlisted(self, queries: Queries) -> Floats:
+        """Each query's rating of an item that is not in the catalogue."""
+        return queries.feedback.clip(self.levels(queries.histories))
+
+    def _score(self, queries: Queries, items: Ints | None) -> Floats:
+        return for_each_query(self.items, len(queries), items) + self.levels(queries.histories)[:, None]
+
+    def explain(self, query: Queries, item: int) -> Explanation:
+        return explain_biases(self.mean, self.levels(query.histories)[0] - self.mean, self.items[item])
+
+    def extend(self, data: Dataset) -> Self:
+        """Fits again, so that new ratings count too."""
+        return self.model.fit(data)  # type: ignore[return-value]
+
+
+def explain_biases(mean: float, user: float, item: float) -> Explanation:
+    return Explanation(
+        (
+            Part("mean rating", "baseline", float(mean)),
+            Part("user bias", "baseline", float(user)),
+            Part("item bias", "popularity", float(item)),
+        )
+    )
+
+
+def _damped_means(sums: Floats, counts: np.ndarray, damping: float) -> Floats:
+    return (sums / (np.maximum(counts, 1) + damping)).astype(np.float32)
