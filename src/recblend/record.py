@@ -7,11 +7,10 @@ say how its arrays fit together, so that saving, checking and growing them is wr
     head: Annotated[Ints, "head -> items"]         # one axis, whose values are positions on the axis `items`
     slots: Annotated[Ints, "items -> head?"]       # the same, and -1 stands for none
 
-`items` and `users` mean the same in a whole model; other names hold within one record.
+`items` means the same in a whole model; other names hold within one record.
 """
 
 from dataclasses import dataclass, fields
-from functools import cache
 from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hints
 
 
@@ -37,10 +36,14 @@ class Layout:
     may_be_none: bool = False
 
 
-@cache
-def layouts(kind: type) -> dict[str, Layout]:
-    hints = get_type_hints(kind, include_extras=True)
-    return {field.name: _layout(hints[field.name]) for field in fields(kind)}
+_layouts: dict[type, dict[str, Layout]] = {}
+
+
+def layouts(kind: type[Record]) -> dict[str, Layout]:
+    if kind not in _layouts:
+        hints = get_type_hints(kind, include_extras=True)
+        _layouts[kind] = {field.name: _layout(hints[field.name]) for field in fields(kind) if field.init}
+    return _layouts[kind]
 
 
 def _layout(hint: Any) -> Layout:

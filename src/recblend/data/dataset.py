@@ -1,7 +1,7 @@
 """Everything that a model may learn from."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,7 @@ class Dataset(Record):
 
     users: Ids
     items: Ids
-    histories: Histories
+    histories: Annotated[Histories, "users items"]
     feedback: Feedback
     catalogue: Catalogue
     attributes: Catalogue  # of the users

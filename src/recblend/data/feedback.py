@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from recblend.arrays import Flags, Floats
-from recblend.errors import SettingError
+from recblend.errors import DataError, SettingError
 from recblend.record import Record
 
 LIKED_SHARE = 0.8  # 4 of 5, 8 of 10
 NEUTRAL_SHARE = 0.3  # Ratings in the lowest part of a scale are dislikes.
+USUAL_TOPS = (1, 5, 10, 100)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,23 @@ class Feedback(Record):
         neutral = min(self.low + NEUTRAL_SHARE * (self.high - self.low), (self.low + self.liked) / 2)
         neutral = max(neutral, 0.0) if self.low < 0 < self.liked else neutral
         return (values - np.float32(neutral)) / np.float32(self.plain_like - neutral)
+
+    def adopt(self, values: Floats | None, are_ratings: bool, count: int) -> Floats:
+        """The values of events that arrive after training, in this feedback's terms."""
+        if values is None:
+            return np.full(count, self.plain_like, np.float32)
+        if not self.has_ratings and are_ratings:
+            raise DataError("These events have ratings, and the model was trained without any. Leave them out.")
+        if not self.has_ratings:
+            return values
+        if not are_ratings:
+            return np.where(values > 0, self.plain_like, self.low).astype(np.float32)
+        # A small log may not have used the ends of its scale.
+        top = next((top for top in USUAL_TOPS if top >= self.high), self.high)
+        outside = values[~((values >= min(self.low, 0)) & (values <= top))]
+        if len(outside):
+            raise DataError(f"The rating {outside[0]:g} is off the model's scale of {self.low:g} to {self.high:g}.")
+        return values
 
     def clip(self, ratings: Any) -> Floats:
         return np.clip(ratings, self.low, self.high).astype(np.float32, copy=False)

@@ -15,7 +15,7 @@ def decay_by_order(indptr: Longs, times: Doubles, half_life: float) -> Floats:
         stop, weight = indptr[row + 1], 1.0
         while stop > indptr[row]:
             start, total = stop, 0.0
-            while start > indptr[row] and times[start - 1] == times[stop - 1]:
+            while start == stop or (start > indptr[row] and times[start - 1] == times[stop - 1]):
                 start -= 1
                 total += weight
                 weight *= step

@@ -62,6 +62,15 @@ class Scorer(Learned, ABC):
     def explain(self, query: Queries, item: int) -> Explanation:
         """The parts of one query's score for an item that this scorer has an opinion on."""
 
+    def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
+        """For a whole list, where a scorer can share work among its items."""
+        return [self.explain(query, item) for item in items.tolist()]
+
+    @property
+    def summary(self) -> tuple[str, ...]:
+        """A few lines on what training chose by itself."""
+        return ()
+
     def similar(self, queries: Queries) -> Floats:
         """How alike each item is to the one item in each history."""
         return self.score(queries)
