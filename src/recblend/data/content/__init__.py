@@ -1,0 +1,1 @@
+"""From columns of facts to blocks of features. `data.catalogue` puts them together."""

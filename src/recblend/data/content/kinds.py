@@ -1,0 +1,124 @@
+"""Works out what a column holds, from its values and its name."""
+
+import re
+from collections.abc import Mapping
+
+import polars as pl
+
+from recblend.data.content.cells import VECTOR, as_text, spelled
+from recblend.data.content.numbers import DATE, as_numbers
+from recblend.data.content.terms import parts_of
+from recblend.errors import SettingError
+
+KINDS = ("category", "list", "tags", "title", "text", "number", "date", "flag", "vector", "ignore")
+SAMPLE = 4000
+
+TITLE_NAMES = ("title", "name", "headline", "label", "description", "desc")  # the likeliest first
+ID_NAMES = r"\b(ids?|uuid|guid|code|key|sku|isbn\d*|asin|ean|upc|gtin|doi|index|idx|unnamed|zip|zipcode|postcode)\b"
+TAG_NAMES = r"\b(tags?|keywords?)\b"
+CATEGORY_NAMES = r"\b(genre|categor|brand|author|artist|director|actor|cast|publisher|department|aisle|country|city)"
+LINK = r"(?i)^(https?://|www\.|s3://|\S+@\S+\.\w+$)|^\S+\.(jpe?g|png|gif|webp|svg|pdf|html?)$"
+
+
+def checked_kinds(kinds: Mapping[str, str] | None) -> dict[str, str]:
+    for name, kind in (kinds or {}).items():
+        if kind not in KINDS:
+            raise SettingError(f"The kind of '{name}' must be one of {', '.join(KINDS)}, not {kind!r}.")
+    return dict(kinds or {})
+
+
+def kinds_of(columns: Mapping[str, pl.DataFrame], given: Mapping[str, str]) -> dict[str, str]:
+    for name in given:
+        if spelled(name, list(columns)) is None:
+            raise SettingError(f"A kind is given for '{name}', but the columns are: {', '.join(columns) or 'none'}.")
+    samples = {name: _sample(cells) for name, cells in columns.items() if name not in given}
+    kinds = {name: given.get(name) or _kind(_words(name), samples[name], columns[name]) for name in columns}
+    if "title" not in kinds.values():
+        ranks = {name: _title_rank(_words(name), kinds[name], sample) for name, sample in samples.items()}
+        if ranked := [name for name, rank in ranks.items() if rank >= 0]:
+            kinds[min(ranked, key=ranks.__getitem__)] = "title"
+    return kinds
+
+
+def separator_of(cells: pl.DataFrame, kind: str) -> str:
+    """What parts the values of a list."""
+    if kind not in ("list", "tags"):
+        return "|"
+    values = as_text(_sample(cells)["value"])
+    shares = {one: _share(values.str.contains(one, literal=True)) for one in ("|", ";", ">", ",")}
+    return "|" if shares["|"] > 0.02 else next((one for one, share in shares.items() if share > 0.1), "|")
+
+
+def _sample(cells: pl.DataFrame) -> pl.DataFrame:
+    """The distinct values of evenly spread rows, so that the order of the input does not matter."""
+    cells = cells.drop_nulls("value")
+    rows = cells["row"].unique().sort()
+    chosen = rows.gather_every(len(rows) // SAMPLE + 1)
+    cells = cells.filter(pl.col("row").is_in(chosen.implode())).select("row", "value")
+    return cells if cells["value"].dtype == VECTOR else cells.unique()
+
+
+def _kind(name: str, sample: pl.DataFrame, cells: pl.DataFrame) -> str:
+    values = sample["value"]
+    if values.is_empty():
+        return "ignore"
+    if values.dtype == VECTOR:
+        return "vector"
+    if values.dtype.is_temporal():
+        return "date"
+    is_id, is_distinct = bool(re.search(ID_NAMES, name)) or not name, values.n_unique() > 0.9 * len(values)
+    several = len(values) > 1.1 * sample["row"].n_unique()
+    if values.dtype != pl.String:
+        if is_id or (re.search(f"{CATEGORY_NAMES}\\w*$|{TAG_NAMES}$", name) and values.dtype.is_integer()):
+            return "ignore" if is_id and is_distinct else "list" if several else "category"
+        numbers = cells["value"].cast(pl.Float64)
+        return "flag" if ((numbers == 0) | (numbers == 1)).all() else "number"
+    if _share(values.str.contains(LINK)) > 0.5:
+        return "ignore"
+    if _share(values.str.contains(DATE)) > 0.9:
+        return "date"
+    if not is_id and _share(as_numbers(values).is_not_null() & ~values.str.contains(r"^0\d")) > 0.9:
+        return "number"
+    if re.search(TAG_NAMES, name) or ("author" in cells.columns and _mean_words(values) <= 4):
+        return "tags"
+    parts = parts_of(sample, separator_of(sample, "list"))["value"]
+    if len(parts) > len(values) and _mean_words(parts) <= 4:
+        is_plain = _share(values.str.contains(r"\||^\[")) > 0.02 or bool(re.search(CATEGORY_NAMES, name))
+        if is_plain or parts.n_unique() < 0.5 * len(parts):
+            return "list"
+    if is_distinct and _mean_words(values) < 1.1 and (is_id or _share(values.str.contains(r"\d")) > 0.9):
+        return "ignore"
+    repeats = values.n_unique() < 0.3 * len(values) or bool(re.search(CATEGORY_NAMES, name))
+    if _mean_words(values) <= (6 if repeats else 2.2):
+        return "list" if several else "category"
+    return "text"
+
+
+def _title_rank(name: str, kind: str, sample: pl.DataFrame) -> int:
+    """Lower is likelier; -1 for a column that cannot be the title."""
+    values = sample["value"]
+    if values.dtype != pl.String or values.is_empty():
+        return -1
+    if name in ("title", "name"):
+        return TITLE_NAMES.index(name)
+    names_rows = values.n_unique() > 0.7 * len(values) and _mean_words(values) <= 16
+    if not names_rows or kind not in ("text", "category", "list") or re.search(CATEGORY_NAMES, name):
+        return -1
+    named = [2 + rank for rank, word in enumerate(TITLE_NAMES) if word in name.split()]
+    return named[0] if named else 10 if kind == "text" else -1
+
+
+def _words(name: str) -> str:
+    """`imdbId` and `IMDB_ID` give "imdb id"."""
+    spaced = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
+    return re.sub(r"^([it]mdb|item|movie|product|book|user)(id|name|title)$", r"\1 \2", spaced)
+
+
+def _mean_words(values: pl.Series) -> float:
+    """In scripts that are written without spaces, two characters count as a word."""
+    words = values.str.count_matches(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}|\S+")
+    return float(words.sum()) / max(len(values), 1)
+
+
+def _share(flags: pl.Series) -> float:
+    return float(flags.sum()) / max(len(flags), 1)

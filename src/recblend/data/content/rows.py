@@ -1,0 +1,53 @@
+"""Puts sparse matrices together."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from recblend.arrays import Ints
+from recblend.kernels.sparse import Sparse, bounds_of
+
+
+def side_by_side(matrices: Sequence[Sparse], height: int) -> Sparse:
+    if len(matrices) == 1:
+        return matrices[0]
+    indptr = sum((matrix.indptr for matrix in matrices), np.zeros(height + 1, np.int64))
+    indices, values = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
+    starts, width = indptr[:-1].copy(), 0
+    for matrix in matrices:
+        places = np.repeat(starts - matrix.indptr[:-1], matrix.lengths) + np.arange(len(matrix.indices))
+        indices[places], values[places] = matrix.indices + width, matrix.values
+        starts += matrix.lengths
+        width += matrix.width
+    return Sparse(indptr, indices, values, width)
+
+
+def with_rows(matrix: Sparse, height: int, rows: Ints, new: Sparse) -> Sparse:
+    """Grown to `height`, with the rows of `new` at `rows`, which ascend. What lies between is copied in runs."""
+    matrix = matrix.resized(height, new.width)
+    if not len(rows):
+        return matrix
+    runs = [0, *(np.flatnonzero(np.diff(rows) > 1) + 1).tolist(), len(rows)]
+    pieces, done = [], 0
+    for first, stop in pairwise(runs):
+        pieces += [(matrix, done, int(rows[first])), (new, first, stop)]
+        done = int(rows[stop - 1]) + 1
+    pieces.append((matrix, done, height))
+    spans = [(part, slice(part.indptr[start], part.indptr[stop])) for part, start, stop in pieces]
+    lengths = matrix.lengths.copy()
+    lengths[rows] = new.lengths
+    indices = np.concatenate([part.indices[span] for part, span in spans])
+    return Sparse(bounds_of(lengths), indices, np.concatenate([part.values[span] for part, span in spans]), new.width)
+
+
+def with_columns(matrix: Sparse, columns: Ints) -> Sparse:
+    """Only these columns, in this order."""
+    slots = np.full(matrix.width, -1, np.int32)
+    slots[columns] = np.arange(len(columns))
+    moved = slots[matrix.indices]
+    return Sparse(matrix.indptr, moved, matrix.values, len(columns)).where(moved >= 0)
+
+
+def rows_per_column(matrix: Sparse) -> Ints:
+    return np.bincount(matrix.indices, minlength=matrix.width).astype(np.int32)
