@@ -14,6 +14,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from recblend.errors import SettingError
+from recblend.progress import bar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -74,9 +75,13 @@ def run_each(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     return results
 
 
-def run_blocks(work: Callable[[int, int], R], length: int, block: int) -> list[R]:
-    """`work(start, stop)` for each run of `block` positions in `range(length)`."""
-    return run_each(lambda start: work(start, min(start + block, length)), range(0, length, block))
+def run_blocks(work: Callable[[int, int], R], length: int, block: int, label: str = "") -> list[R]:
+    """`work(start, stop)` for each run of `block` positions in `range(length)`; with a label, under a progress bar."""
+    starts = range(0, length, block)
+    if not label:
+        return run_each(lambda start: work(start, min(start + block, length)), starts)
+    with bar(label, len(starts)) as advance:
+        return run_blocks(lambda start, stop: (work(start, stop), advance())[0], length, block)
 
 
 def _next_of(waiting: list[int]) -> int | None:

@@ -10,6 +10,10 @@ from recblend.kernels.sparse import Sparse
 ROWS_A_BLOCK = 1024
 
 
+def without_zeros(matrix: Sparse) -> Sparse:
+    return matrix if matrix.values.all() else matrix.where(matrix.values != 0)
+
+
 def sparse_times_sparse(left: Sparse, right: Sparse) -> Floats:
     product = np.zeros((len(left), right.width), np.float32)
     _add_sparse_rows(*left.arrays, *right.arrays, product)
@@ -32,6 +36,12 @@ def dot_rows(left: Floats, right: Floats | Sparse, items: Ints | None) -> Floats
         every = np.arange(len(right), dtype=np.int32)[None]
         return _dot_sparse_rows(left, *right.arrays, every if items is None else items)
     return left @ right.T if items is None else _dot_dense_rows(left, right, items)
+
+
+def cosines(left: Floats, right: Floats) -> Floats:
+    """Between each row of one and each row of the other; NaN for a row of zeros."""
+    norms = np.sqrt(np.outer(np.einsum("ij,ij->i", left, left), np.einsum("ij,ij->i", right, right)))
+    return left @ right.T / np.where(norms > 0, norms, np.float32(np.nan))
 
 
 @kernel

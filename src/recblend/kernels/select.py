@@ -34,18 +34,18 @@ def select_best(scores: Floats, allowed: Flags, indptr: Longs, barred: Ints, k: 
             bits = run.view(np.int32)
             for place in range(len(run)):
                 if run[place] >= floor and eligible[start + place]:
-                    key = _key(bits[place] if run[place] != 0 else 0, start + place)
+                    key = order_key(bits[place] if run[place] != 0 else 0, start + place)
                     if size < k:
-                        _push(heap, size, key)
+                        push(heap, size, key)
                         size += 1
                     elif key > heap[0]:
-                        _replace_least(heap, size, key)
+                        replace_least(heap, size, key)
                     if size == k:
-                        floor = scores[row, _column(heap[0])]
+                        floor = scores[row, column_of(heap[0])]
         for place in range(size - 1, -1, -1):
-            columns[row, place] = _column(heap[0])
+            columns[row, place] = column_of(heap[0])
             best[row, place] = scores[row, columns[row, place]]
-            _replace_least(heap, place, heap[place])
+            replace_least(heap, place, heap[place])
         for column in own:
             eligible[column] = allowed[column]
     return columns, best
@@ -57,19 +57,19 @@ SCRAMBLE, UNSCRAMBLE, LOW_BITS = 0x9E3779B1, 0x0E8B2F51, 0xFFFFFFFF
 
 
 @kernel
-def _key(bits: int, column: int) -> int:
+def order_key(bits: int, column: int) -> int:
     """One integer that orders as (score, scrambled column) does."""
     ordered = bits if bits >= 0 else bits ^ 0x7FFFFFFF
     return (ordered << 32) | ((column * SCRAMBLE) & LOW_BITS)
 
 
 @kernel
-def _column(key: int) -> int:
+def column_of(key: int) -> int:
     return ((key & LOW_BITS) * UNSCRAMBLE) & LOW_BITS
 
 
 @kernel
-def _push(heap: Longs, size: int, key: int) -> None:
+def push(heap: Longs, size: int, key: int) -> None:
     place = size
     while place > 0 and heap[(place - 1) >> 1] > key:
         heap[place] = heap[(place - 1) >> 1]
@@ -78,7 +78,7 @@ def _push(heap: Longs, size: int, key: int) -> None:
 
 
 @kernel
-def _replace_least(heap: Longs, size: int, key: int) -> None:
+def replace_least(heap: Longs, size: int, key: int) -> None:
     place = 0
     while 2 * place + 1 < size:
         child = 2 * place + 1
