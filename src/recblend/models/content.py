@@ -1,0 +1,161 @@
+"""Content-based filtering: the cosine between an item and what the user has liked."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import numpy as np
+
+from recblend.arrays import Floats, Ints
+from recblend.data.catalogue import Catalogue
+from recblend.data.content.block import Block
+from recblend.data.content.cells import spelled
+from recblend.data.content.numbers import NumberBlock
+from recblend.data.content.rows import side_by_side
+from recblend.data.dataset import Dataset
+from recblend.errors import SettingError
+from recblend.kernels.closest import highest_of_all, highest_of_some
+from recblend.kernels.products import dot_rows, sparse_times_sparse
+from recblend.kernels.sparse import Sparse
+from recblend.models.bias import Bias, Biases
+from recblend.scoring.explanation import Explanation
+from recblend.scoring.links import ChainLinks
+from recblend.scoring.protocol import Model, Scorer, for_each_query
+from recblend.scoring.queries import Queries, Values, Weighting
+from recblend.scoring.settings import setting
+
+SHRINKAGE = 0.5  # the similarity that a predicted rating imagines to an item rated just as the biases expect
+MOST_NAMED = 10  # parts of an explanation that say what is shared
+
+
+@dataclass(frozen=True)
+class Content(Model):
+    """Compares items with the user's `profile`, or takes the `highest` cosine to any one item of theirs."""
+
+    name = "content"
+    mode: Literal["profile", "highest"] = setting(
+        "profile", "What items are compared with", search=("profile", "highest")
+    )
+    columns: tuple[str, ...] = setting((), "Columns to use, each as NAME, NAME:counts or NAME:tfidf; by default all")
+    numbers: bool = setting(True, "Whether the default columns include numbers and dates", search=(True, False))
+    balanced: bool = setting(True, "Whether each column counts the same, however long it is", search=(True, False))
+    values: Values | None = setting(None, "What an event counts as; by default the preference, or seen for 'highest'")
+
+    def __post_init__(self) -> None:
+        columns = (self.columns,) if isinstance(self.columns, str) else self.columns
+        if not isinstance(columns, tuple | list) or not all(isinstance(one, str) for one in columns):
+            raise SettingError(f'content: columns must be a list such as ["genres", "tags:tfidf"], not {columns!r}.')
+        object.__setattr__(self, "columns", tuple(columns))
+        super().__post_init__()
+
+    def fit(self, data: Dataset) -> "Likeness":
+        if not data.catalogue.blocks:
+            self.require_content(data)
+        matrices = [block.matrix(tfidf) for block, tfidf in self._chosen(data.catalogue.blocks)]
+        vectors = side_by_side([one.unit_rows() if self.balanced else one for one in matrices], data.n_items)
+        biases = Bias().fit(data) if data.feedback.has_ratings else None
+        return Likeness(self, data.catalogue, vectors.unit_rows(), biases)
+
+    def _chosen(self, blocks: tuple[Block, ...]) -> list[tuple[Block, bool | None]]:
+        if not self.columns:
+            usual = [block for block in blocks if self.numbers or not isinstance(block, NumberBlock)]
+            return [(block, None) for block in usual or blocks]
+        names, chosen = [block.name for block in blocks], []
+        for column in self.columns:
+            stem, _, ending = column.rpartition(":")
+            tfidf = {"counts": False, "tfidf": True}.get(ending) if stem else None
+            name = spelled(column if tfidf is None else stem, names)
+            if name is None:
+                raise SettingError(
+                    f"content: there is no column {column!r}. Name one of {', '.join(names)}, perhaps followed by "
+                    ":counts or :tfidf."
+                )
+            chosen.append((blocks[names.index(name)], tfidf))
+        return chosen
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness(Scorer):
+    """Has no opinion on an item without content, nor for a history without any."""
+
+    model: Content
+    catalogue: Catalogue
+    vectors: Annotated[Sparse, "items terms"]  # of length 1
+    biases: Biases | None
+
+    def _score(self, queries: Queries, items: Ints | None) -> Floats:
+        weights = self._weights(queries)
+        if self.model.mode == "profile":
+            scores = dot_rows(self._profiles(weights)[0], self.vectors, items)
+        elif items is None:
+            scores = highest_of_all(weights, self.vectors, self._postings)
+        else:
+            scores = highest_of_some(weights, self.vectors, items)
+        scores += for_each_query(self._silence, 1, items)
+        scores[weights.lengths == 0] = np.nan
+        return scores
+
+    def _predict(self, queries: Queries, items: Ints | None) -> Floats:
+        """The biases, plus how far the user strayed from them on similar items."""
+        assert self.biases is not None
+        strayed = self.biases.residuals(queries.histories)
+        mass = self._links.spread(queries.weights(Weighting("seen")), items)
+        return self.biases.score(queries, items) + self._links.spread(strayed, items) / (np.abs(mass) + SHRINKAGE)
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.biases is not None
+
+    def explain(self, query: Queries, item: int) -> Explanation:
+        weights = self._weights(query)
+        amounts = weights.values * self._links.between(weights.indices, item, len(self.vectors))
+        if self.model.mode == "profile":
+            amounts /= self._profiles(weights)[1][0]
+        elif len(amounts):
+            amounts = np.maximum(amounts, 0) * (np.arange(len(amounts)) == amounts.argmax())
+        parts = Explanation.of_items(self.model.name, "content", weights.indices, amounts)
+        return with_shares(parts, self.catalogue, item) if parts.parts else Explanation.whole("content", "content", 0)
+
+    def extend(self, data: Dataset) -> Self:
+        """Fits again, so that new words count too."""
+        if data.catalogue is self.catalogue:
+            return replace(self, biases=self.biases and self.biases.extend(data))
+        return self.model.fit(data)  # type: ignore[return-value]
+
+    def is_sound(self) -> bool:
+        return len(self.catalogue) == len(self.vectors)
+
+    def _weights(self, queries: Queries) -> Sparse:
+        """Of the events that count, on items that have content."""
+        highest = self.model.mode == "highest"
+        weights = queries.weights(Weighting(self.model.values or ("seen" if highest else "preference")))
+        counts = weights.values > 0 if highest else weights.values != 0
+        if highest and not queries.feedback.has_ratings:
+            counts &= queries.histories.values > 0  # To return a purchase is not to rate it.
+        return weights.where(counts & (self.vectors.lengths[weights.indices] > 0))
+
+    def _profiles(self, weights: Sparse) -> tuple[Floats, Floats]:
+        """Of length 1, and the lengths that they had."""
+        profiles = sparse_times_sparse(weights, self.vectors)
+        lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", profiles, profiles)), np.float32(1e-3))
+        profiles /= lengths[:, None]
+        return profiles, lengths
+
+    @cached_property
+    def _links(self) -> ChainLinks:
+        return ChainLinks(self.vectors, None, self.vectors)
+
+    @cached_property
+    def _postings(self) -> Sparse:
+        return self.vectors.transposed()
+
+    @cached_property
+    def _silence(self) -> Floats:
+        return np.where(self.vectors.lengths > 0, np.float32(0), np.float32(np.nan))
+
+
+def with_shares(explanation: Explanation, catalogue: Catalogue, item: int) -> Explanation:
+    """The largest parts also say what their item has in common with this one."""
+    parts = sorted(explanation.parts, key=lambda part: -abs(part.amount))
+    named = [replace(part, shares=catalogue.shared(item, part.item)) for part in parts[:MOST_NAMED]]
+    return Explanation((*named, *parts[MOST_NAMED:]))
