@@ -58,6 +58,10 @@ class Dataset(Record):
         heights = len(self.attributes.features), len(self.catalogue.features)
         return self.histories.shape == heights == (self.n_users, self.n_items)
 
-    def __repr__(self) -> str:
+    @property
+    def description(self) -> str:
         kind = "ratings" if self.feedback.has_ratings else "interactions"
-        return f"<Dataset: {len(self.histories.items):,} {kind}, {self.n_users:,} users, {self.n_items:,} items>"
+        return f"{len(self.histories.items):,} {kind}, {self.n_users:,} users, {self.n_items:,} items"
+
+    def __repr__(self) -> str:
+        return f"<Dataset: {self.description}>"

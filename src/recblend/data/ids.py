@@ -14,11 +14,13 @@ from recblend.record import Record
 
 # How a whole number looks after a trip through a float column.
 WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0+$"
-FEW = 64
+FEW = 256  # ids that a dictionary finds sooner than a join
 
 
 def id_text(value: Any) -> str:
     """The one spelling of an id: `7`, `"7"` and `7.0` give "7"; `"007"` stays."""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return re.sub(WHOLE_FLOAT, r"\1", str(value).strip())
@@ -65,8 +67,9 @@ class Ids(Record):
 
     def find(self, ids: pl.Series | Iterable[Any]) -> Ints:
         """Each id's position, or -1."""
-        if isinstance(ids, list | tuple) and len(ids) <= FEW:
-            return np.array([self._positions.get(id_text(one), -1) for one in ids], np.int32)
+        if isinstance(ids, pl.Series | list | tuple) and len(ids) <= FEW:
+            few = ids.to_list() if isinstance(ids, pl.Series) else ids
+            return np.array([-1 if one is None else self._positions.get(id_text(one), -1) for one in few], np.int32)
         wanted = self._comparable(tidy_ids(ids))
         positions = pl.int_range(len(self), dtype=pl.Int32, eager=True)
         found = wanted.replace_strict(self.values, positions, default=-1, return_dtype=pl.Int32)

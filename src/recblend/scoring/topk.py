@@ -47,14 +47,14 @@ def best_eligible(scores: Floats, queries: Queries, k: int) -> tuple[Ints, Float
     return select_best(scores, allowed, indptr, histories.items, k)
 
 
-def top_k(scorer: Scorer, queries: Queries, k: int, fallback: Scorer | None = None) -> Lists:
+def top_k(scorer: Scorer, queries: Queries, k: int, fallback: Scorer | None = None, similar: bool = False) -> Lists:
     """Where the scorer has an opinion on fewer than k eligible items, the fallback's best follow."""
     shape = len(queries), min(checked_k(k), queries.histories.n_items)
     lists = Lists(np.empty(shape, np.int32), np.empty(shape, np.float32), np.zeros(shape, np.bool_))
 
     def rank(start: int, stop: int) -> None:
         block = queries if stop - start == len(queries) else queries.take(slice(start, stop))
-        scores = scorer.score(block)
+        scores = scorer.similar(block) if similar else scorer.score(block)
         lists.items[start:stop], lists.scores[start:stop] = best_eligible(scores, block, shape[1])
         if fallback is not None and lists.items[start:stop, -1].min() < 0:
             short = np.flatnonzero(lists.items[start:stop, -1] < 0).astype(np.int32)

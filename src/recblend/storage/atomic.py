@@ -1,5 +1,6 @@
 """Writes a file so that it is either whole or, after any failure, as it was before."""
 
+import glob
 import os
 import secrets
 import shutil
@@ -25,9 +26,11 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         draft.replace(target)
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Fails now if writing would fail later, or would overwrite one of the inputs."""
-    if Path(path).exists() and any(Path(one).exists() and Path(path).samefile(one) for one in inputs):
+def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Fails now if writing would fail later, or would overwrite one of the inputs, which may be globs."""
+    names = [os.fspath(one) for one in inputs if one is not None]
+    names += [match for name in names for match in glob.glob(name, recursive=True)]  # noqa: PTH207
+    if Path(path).exists() and any(Path(name).exists() and Path(path).samefile(name) for name in names):
         raise RecblendError(f"The output {path} is also an input. Choose another name for the output.")
     with _draft_beside(path):
         pass

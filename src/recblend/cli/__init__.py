@@ -1,0 +1,55 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from recblend.cli import answer, inspect, train
+from recblend.cli.console import complain, show_warning
+from recblend.errors import RecblendError
+
+USER_MISTAKE = 2
+
+app = typer.Typer(
+    help="A hybrid recommender: give it a log of ratings, clicks or purchases, and a catalogue.",
+    epilog="Start with: recblend demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(train.train)
+app.command()(answer.recommend)
+app.command()(answer.predict)
+app.command()(answer.similar)
+app.command()(inspect.inspect)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from recblend import __version__
+
+        print(f"recblend {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Print the version."),
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = show_warning
+        try:
+            app(arguments, prog_name="recblend")
+        except RecblendError as error:
+            complain(str(error))
+            sys.exit(USER_MISTAKE)
+        except MemoryError:
+            complain("Out of memory. Try a smaller model, or fewer users at a time.")
+            sys.exit(1)

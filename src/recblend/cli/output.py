@@ -1,0 +1,46 @@
+"""Where a command's table goes: a file, a pipe or the terminal."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from recblend.cli.console import note, print_table, progress_bars
+from recblend.storage.atomic import check_output, replacing
+from recblend.storage.tables import table_writer, write_csv
+
+if TYPE_CHECKING:
+    import polars as pl
+
+ROWS_ON_A_TERMINAL = 1000
+
+
+def check_table_output(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    if output is not None:
+        table_writer(output)
+        check_output(output, inputs)
+
+
+def write_tables(batches: "Iterable[pl.DataFrame]", output: Path | None) -> None:
+    if output is not None:
+        with progress_bars(), replacing(output) as file:
+            table_writer(output)(batches, file)
+    elif sys.stdout.isatty():
+        _show(batches)
+    else:
+        write_csv(batches, sys.stdout.buffer)
+        sys.stdout.flush()
+
+
+def show_frame(frame: "pl.DataFrame", title: str | None = None) -> None:
+    """Where reasons are shown, their figures would not leave them room."""
+    if "reason" in frame.columns:
+        frame = frame.drop("signals", "popularity", "baseline")
+    print_table(frame.columns, frame.iter_rows(), title)
+
+
+def _show(batches: "Iterable[pl.DataFrame]") -> None:
+    first = next(iter(batches))
+    show_frame(first.head(ROWS_ON_A_TERMINAL))
+    if len(first) > ROWS_ON_A_TERMINAL:
+        note(f"These are the first {ROWS_ON_A_TERMINAL:,} rows. --output FILE or a pipe gets all.")

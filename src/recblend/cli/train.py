@@ -1,0 +1,54 @@
+"""`recblend train`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from recblend.cli.console import note, progress_bars
+from recblend.cli.options import Seed, Spec, Split, Threads
+from recblend.cli.reading import Columns, DayFirst, EventWeights, Interactions, Items, Liked, UserFeatures, reading_of
+from recblend.storage.atomic import check_output
+
+
+def train(
+    interactions: Interactions,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    items: Items = None,
+    user_features: UserFeatures = None,
+    model: Spec = "auto",
+    liked: Liked = None,
+    split: Split = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    columns: Columns = None,
+    event_weights: EventWeights = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Train a model and save it as one file.
+
+    For example: recblend train ratings.csv --items movies.csv --output films.recblend
+    """
+    check_output(output, [*interactions, *(items or ()), user_features, model])
+    started = time.perf_counter()
+    from recblend import recommender
+    from recblend.data.loading import load
+    from recblend.kernels import pool
+    from recblend.storage.specs import read_spec
+
+    settings, reading = read_spec(model), reading_of(columns, event_weights, day_first)
+    with progress_bars(), pool.threads(threads):
+        data = load(
+            interactions if len(interactions) > 1 else interactions[0],
+            items,
+            user_features,
+            liked=liked,
+            **vars(reading),
+        )
+        note(f"Read {data.description}.")
+        trained = recommender.train(data, settings, split=split, seed=seed)
+    trained.save(output)
+    for line in trained.scorer.summary:
+        note(line)
+    note(f"Trained {settings.name} in {time.perf_counter() - started:.1f} s and saved it as {output}.")

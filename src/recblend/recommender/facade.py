@@ -1,0 +1,232 @@
+"""A trained model with the data that it answers from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, get_args
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from recblend.arrays import Floats, Ints
+from recblend.data.dataset import Dataset, Validation
+from recblend.data.histories import Histories
+from recblend.data.loading import AS_IT_COMES, Reading, read_events, read_facts
+from recblend.data.updating import updated
+from recblend.errors import DataError, SettingError
+from recblend.kernels import pool
+from recblend.kernels.sparse import Sparse
+from recblend.models.bias import Bias, Biases
+from recblend.models.popular import Popular
+from recblend.progress import track
+from recblend.recommender.asking import allowed_items, audience_of, note_unknown, one_item, pairs_in
+from recblend.recommender.reasons import REASON_SCHEMA, Reason, parts_frame, reason_for
+from recblend.record import Record
+from recblend.scoring.diversity import POOL, checked_diversity, diversified, item_vectors
+from recblend.scoring.explanation import Explanation
+from recblend.scoring.pairs import predict_pairs
+from recblend.scoring.protocol import Model, Scorer
+from recblend.scoring.queries import Queries
+from recblend.scoring.topk import Lists, checked_k, top_k
+from recblend.storage.atomic import PathLike
+from recblend.storage.model_file import read_model, write_model
+from recblend.storage.specs import read_spec
+
+FALLBACK = "fallback:"
+ROWS_A_BATCH = 200_000
+
+
+def train(
+    data: Dataset,
+    model: Model | PathLike = "auto",
+    *,
+    split: Validation | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> "Recommender":
+    """Fits a model, given as an object, a name or a TOML file.
+
+    `split` says how a model that validates itself cuts the data: as the questions that it will be asked.
+    """
+    if not isinstance(data, Dataset):
+        raise DataError(f"train takes a Dataset, not a {type(data).__name__}. recblend.load makes one.")
+    if split not in (None, *get_args(Validation)):
+        raise SettingError(f"split must be one of {', '.join(get_args(Validation))}, not {split!r}.")
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise SettingError(f"seed must be a whole number of at least 0, not {seed!r}.")
+    data = replace(data, split=split or data.split, seed=data.seed if seed is None else int(seed))
+    settings = read_spec(model)
+    with pool.threads(threads):
+        return Recommender.of(settings, settings.fit(data), data)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recommender(Record):
+    """Never changes, so threads can share one. Methods that take ids come first; the others work on positions."""
+
+    model: Model
+    scorer: Scorer
+    data: Dataset
+    popular: Scorer  # fills lists where the scorer has no opinion
+    biases: Biases | None  # the same for ratings
+
+    @classmethod
+    def of(cls, model: Model, scorer: Scorer, data: Dataset) -> "Recommender":
+        rates = scorer.predicts_ratings and data.feedback.has_ratings
+        return cls(model, scorer, data, Popular().fit(data), Bias().fit(data) if rates else None)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Recommender":
+        return read_model(path, cls)
+
+    def save(self, path: PathLike) -> None:
+        write_model(self, self.data.n_items, path)
+
+    def recommend(self, users: Any = None, k: int = 10, **options: Any) -> pl.DataFrame:
+        """Each user's best k items: `user`, `item`, `rank`, `score`, `source` and, where known, `title`.
+
+        Takes the options of `recommend_in_batches`.
+        """
+        batches = list(self.recommend_in_batches(users, k, **options))
+        return batches[0] if len(batches) == 1 else pl.concat(batches)
+
+    def recommend_in_batches(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Any = None,
+        only: Any = None,
+        exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        include_seen: bool = False,
+        diversity: float = 0.0,
+        explain: bool = False,
+        reading: Reading = AS_IT_COMES,
+    ) -> Iterator[pl.DataFrame]:
+        """One or more frames of bounded size.
+
+        `users`, `only` and `exclude` are ids or tables of them; with neither users nor a history, everybody asks.
+        `history` is a visitor's items, a dictionary of their ratings, or a table of any users' interactions.
+        `where` maps a column of the catalogue to a value, or to values of which one must match.
+        """
+        k, diversity = checked_k(k), checked_diversity(diversity)
+        audience = audience_of(self.data, users, history, reading)
+        allowed = allowed_items(self.data, only, exclude, where, reading)
+        size = max(256, ROWS_A_BATCH // max(min(k, self.data.n_items), POOL if diversity or explain else 1))
+        for start in track(range(0, max(len(audience), 1), size), "Recommending"):
+            batch = audience.slice(start, size)
+            queries = batch.queries(self.data, allowed, include_seen)
+            lists = self.lists(queries, k, diversity)
+            frame = self._frame(lists, self.sources(queries, lists), batch.ids)
+            if explain:
+                reasons = [reason.row() for row in range(len(batch)) for reason in self.reasons(queries, lists, row)]
+                frame = frame.hstack(pl.DataFrame(reasons, schema=REASON_SCHEMA))  # type: ignore[arg-type]
+            yield frame
+
+    def predict(self, pairs: Any, reading: Reading = AS_IT_COMES) -> pl.DataFrame:
+        """`user`, `item` and `prediction` for each row of a table, or each `(user, item)` of a list."""
+        users, items = pairs_in(pairs, reading)
+        positions, columns = self.data.users.find(users), self.data.items.find(items)
+        askers, rows = np.unique(positions, return_inverse=True)
+        predictions = self.ratings(Queries.of(self.data, askers), rows.astype(np.int32), columns)
+        note_unknown("user", users, positions, "given typical ratings")
+        note_unknown("item", items, columns, "given each user's typical rating")
+        return pl.DataFrame({"user": users, "item": items, "prediction": predictions})
+
+    def similar(self, item: Any, k: int = 10, *, where: Mapping[str, Any] | None = None) -> pl.DataFrame:
+        """The k items most like one: `item`, `rank`, `score`, `source` and, where known, `title`."""
+        allowed = allowed_items(self.data, None, None, where, AS_IT_COMES)
+        lists = self.similar_lists(one_item(self.data, item), k, allowed)
+        return self._frame(lists, np.where(lists.from_fallback, FALLBACK + Popular.name, self.model.name))
+
+    def explain(self, user: Any = None, item: Any = None, *, history: Any = None) -> pl.DataFrame:
+        """The parts of one score, largest first: `signal`, `kind`, `amount`, and the user's `item` behind it."""
+        audience = audience_of(self.data, None if user is None else [user], history, AS_IT_COMES)
+        if item is None or len(audience) != 1 or (user is None and history is None):
+            raise SettingError("explain takes one user, or one visitor's history, and one item.")
+        query, items = audience.queries(self.data), np.array([one_item(self.data, item)], np.int32)
+        scorer = self.popular if np.isnan(self.scorer.score(query, items)).all() else self.scorer
+        return parts_frame(self.data, scorer.explain(query, int(items[0])))
+
+    def update(
+        self, interactions: Any = None, items: Any = None, user_features: Any = None, reading: Reading = AS_IT_COMES
+    ) -> "Recommender":
+        """A recommender in which these events, items and users count. Nothing is trained again."""
+        events = None if interactions is None else read_events(interactions, reading)
+        item_facts = [read_facts(table, "item", reading) for table in _tables(items)]
+        user_facts = [read_facts(table, "user", reading) for table in _tables(user_features)]
+        return self.with_data(updated(self.data, events, item_facts, user_facts))
+
+    def with_data(self, data: Dataset) -> "Recommender":
+        """`data` is this recommender's own, grown as `data.updating` does."""
+        with pool.threads(None):
+            return Recommender.of(self.model, self.scorer.extend(data), data)
+
+    def lists(self, queries: Queries, k: int, diversity: float = 0.0) -> Lists:
+        if not diversity:
+            return top_k(self.scorer, queries, k, self.popular)
+        return diversified(top_k(self.scorer, queries, max(k, POOL), self.popular), k, diversity, self._item_vectors)
+
+    def similar_lists(self, item: int, k: int, allowed: NDArray[np.bool_] | None = None) -> Lists:
+        like = np.array([self.data.feedback.plain_like], np.float32)
+        history = Histories(np.arange(2), np.array([item], np.int32), like, None, self.data.n_items)
+        return top_k(self.scorer, Queries(history, self.data.feedback, None, allowed), k, self.popular, similar=True)
+
+    def sources(self, queries: Queries, lists: Lists) -> NDArray[np.object_]:
+        """What produced each listed item. An answer that knows nothing of its user is marked as a fallback."""
+        names = self.scorer.sources(queries, np.maximum(lists.items, 0))
+        names = np.full(lists.items.shape, self.model.name, object) if names is None else names.astype(object)
+        strangers = queries.histories.lengths == 0
+        if strangers.any():
+            strangers &= True if queries.attributes is None else queries.attributes.lengths == 0
+            names[strangers] = FALLBACK + names[strangers]
+        names[lists.from_fallback] = FALLBACK + Popular.name
+        return names
+
+    def reasons(self, queries: Queries, lists: Lists, row: int) -> list[Reason]:
+        """One for each item of one list."""
+        query, listed = queries.take(slice(row, row + 1)), lists.items[row] >= 0
+        items, fallen = lists.items[row, listed], lists.from_fallback[row, listed]
+        found: list[Explanation] = self.scorer.explain_each(query, items[~fallen]) if not fallen.all() else []
+        found += self.popular.explain_each(query, items[fallen])
+        return [reason_for(self.data, query, item, one) for item, one in zip(items.tolist(), found, strict=True)]
+
+    def ratings(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
+        """Finite and within the scale, for each item (-1 if unknown) and the query in the row beside it."""
+        if not self.data.feedback.has_ratings:
+            raise DataError("The model was trained without ratings, so it predicts none. Use recommend.")
+        if self.biases is None:
+            raise SettingError(f"The model '{self.model.name}' ranks, but predicts no ratings. Try 'auto' or 'mf'.")
+        predictions = predict_pairs(self.scorer, queries, rows, items)
+        if (open_ := np.isnan(predictions)).any():
+            predictions[open_] = predict_pairs(self.biases, queries, rows[open_], items[open_])
+            predictions[items < 0] = self.biases.predict_unlisted(queries)[rows[items < 0]]
+        return predictions
+
+    def _frame(self, lists: Lists, sources: NDArray[Any], users: pl.Series | None = None) -> pl.DataFrame:
+        rows, places = np.nonzero(lists.items >= 0)
+        items, title = pl.Series(lists.items[rows, places]), self.data.catalogue.title_column
+        columns = {} if users is None else {"user": users.gather(rows)}
+        columns |= {
+            "item": self.data.items.values.gather(items),
+            "rank": pl.Series(places + 1),
+            "score": pl.Series(lists.scores[rows, places]),
+            "source": pl.Series(sources[rows, places].tolist(), dtype=pl.String),
+        }
+        if title:
+            columns["title"] = self.data.catalogue.table[title].gather(items)
+        return pl.DataFrame(columns)
+
+    @cached_property
+    def _item_vectors(self) -> Sparse:
+        return item_vectors(self.data)
+
+    def __repr__(self) -> str:
+        return f"<Recommender: {self.model.name}, {self.data.n_users:,} users, {self.data.n_items:,} items>"
+
+
+def _tables(sources: Any) -> list[Any]:
+    return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
