@@ -1,0 +1,165 @@
+"""The steps of implicit ALS. Each works on any shard of rows, given the other side's factors.
+
+Factors are kept in the eigenbasis of the other side's Gram matrix. There the term for all unseen items is a diagonal,
+which also preconditions conjugate gradients so well that two warm steps a sweep are enough.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from recblend.arrays import Doubles, Floats, Ints, Longs
+from recblend.kernels.jit import kernel
+from recblend.kernels.lanes import LANES, aligned_zeros, load, repeated, store, total
+from recblend.kernels.pool import run_blocks
+from recblend.kernels.products import sparse_times_dense
+from recblend.kernels.sparse import Sparse
+
+WARM_STEPS = 2
+EXACT_STEPS = 1000  # Never reached: the search ends at TOLERANCE.
+TOLERANCE = 2e-6
+ROWS_A_BLOCK = 256
+DENSE_ROWS_A_BLOCK = 2048
+RIDGE_STEPS = 4
+
+
+def gram_of(factors: Floats) -> Doubles:
+    """Those of shards add up to that of the whole."""
+    parts = run_blocks(lambda start, stop: factors[start:stop].T @ factors[start:stop], len(factors), 8192)
+    return sum(parts, np.zeros((factors.shape[1],) * 2))
+
+
+def eigenbasis(gram: Doubles, rank: int, regularization: float) -> tuple[Floats, Floats]:
+    """The turn that makes `gram + regularization` diagonal, and that diagonal. Columns past `rank` are padding."""
+    strengths, turn = np.zeros(len(gram)), np.eye(len(gram), dtype=np.float32)
+    strengths[:rank], turn[:rank, :rank] = np.linalg.eigh(gram[:rank, :rank])
+    return turn, np.maximum(strengths + regularization, 1e-6 * strengths.max() + 1e-12).astype(np.float32)
+
+
+def rotate(factors: Floats, turn: Floats) -> None:
+    def multiply(start: int, stop: int) -> None:
+        factors[start:stop] = factors[start:stop] @ turn
+
+    run_blocks(multiply, len(factors), DENSE_ROWS_A_BLOCK)
+
+
+def solve_rows(
+    preferences: Sparse,
+    own: Floats,
+    other: Floats,
+    diagonal: Floats,
+    alpha: float,
+    pull: Floats | None = None,
+    steps: int = WARM_STEPS,
+    aim: float = 1.0,
+) -> None:
+    """Moves each row x of `own` towards the solution of `(diagonal + Σ w y y') x = pull + aim Σ c y`.
+
+    Sums run over the row's entries, whose rows y of `other` are not NaN. An entry has the extra confidence
+    w = alpha |preference|, and c = 1 + w if the preference is positive, else 0.
+    """
+    pull = own[:0] if pull is None else pull
+    solve = partial(_solve, *preferences.arrays, own, other, diagonal, pull, np.float32(alpha), np.float32(aim), steps)
+    run_blocks(lambda start, stop: solve(aligned_zeros(4, len(diagonal)), start, stop), len(own), ROWS_A_BLOCK)
+
+
+def improve_ridge(weights: Floats, features: Sparse, transposed: Sparse, targets: Floats, penalty: float) -> None:
+    """Moves `weights` towards the ridge regression of `targets` on `features`, by a few conjugate gradient steps."""
+    inverse = 1 / (transposed.with_values(transposed.values**2).row_sums()[:, None] + penalty)
+    residual = sparse_times_dense(transposed, targets - sparse_times_dense(features, weights)) - penalty * weights
+    direction, before = np.zeros_like(weights), np.inf
+    for _ in range(RIDGE_STEPS):
+        size = float(np.vdot(residual, inverse * residual))
+        if size < 1e-20:
+            break
+        direction = inverse * residual + size / before * direction
+        change = sparse_times_dense(transposed, sparse_times_dense(features, direction)) + penalty * direction
+        length, before = size / float(np.vdot(direction, change)), size
+        weights += length * direction
+        residual -= length * change
+
+
+@kernel
+def _solve(
+    indptr: Longs,
+    indices: Ints,
+    values: Floats,
+    own: Floats,
+    other: Floats,
+    diagonal: Floats,
+    pull: Floats,
+    alpha: float,
+    aim: float,
+    steps: int,
+    work: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    width, longest = len(diagonal), 0
+    for row in range(start, stop):
+        longest = max(longest, indptr[row + 1] - indptr[row])
+    residual, direction, change, inverse = work[0], work[1], work[2], work[3]
+    for column in range(width):
+        inverse[column] = 1 / diagonal[column]
+    places = np.zeros(longest + 3, np.int64)
+    extras, targets = np.zeros(longest + 3, np.float32), np.zeros(longest + 3, np.float32)
+    for row in range(start, stop):
+        solution, count = own[row], 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            places[count], extras[count] = indices[entry] * width, alpha * abs(values[entry])
+            targets[count] = aim * (1 + extras[count]) if values[entry] > 0 else 0
+            count += not np.isnan(other[indices[entry], 0])
+        for place in range(count, count + 3):
+            places[place], extras[place], targets[place] = places[0], 0, 0
+        for column in range(width):
+            residual[column] = (pull[row, column] if len(pull) else np.float32(0)) - diagonal[column] * solution[column]
+        _add_misfits(other, places, extras, targets, count, np.float32(1), solution, residual)
+        size, kept = _weighted_square(residual, inverse), np.float32(0)
+        enough = size * np.float32(TOLERANCE**2) + np.float32(1e-30)
+        for _ in range(steps):
+            if not size > enough:
+                break
+            curvature = repeated(0)
+            for at in range(0, width, LANES):
+                heading = load(inverse, at) * load(residual, at) + repeated(kept) * load(direction, at)
+                store(direction, at, heading)
+                store(change, at, repeated(-1) * load(diagonal, at) * heading)
+            _add_misfits(other, places, extras, targets, count, np.float32(0), direction, change)
+            for at in range(0, width, LANES):
+                curvature = curvature + load(direction, at) * load(change, at)
+            length = repeated(-size / total(curvature))
+            for at in range(0, width, LANES):
+                store(solution, at, load(solution, at) + length * load(direction, at))
+                store(residual, at, load(residual, at) + length * load(change, at))
+            before, size = size, _weighted_square(residual, inverse)
+            kept = size / before
+
+
+@kernel
+def _weighted_square(vector: Floats, weights: Floats) -> float:
+    squares = repeated(0)
+    for at in range(0, len(vector), LANES):
+        squares = squares + load(vector, at) * load(vector, at) * load(weights, at)
+    return total(squares)
+
+
+@kernel
+def _add_misfits(
+    other: Floats, places: Longs, extras: Floats, targets: Floats, count: int, aim: float, vector: Floats, out: Floats
+) -> None:
+    """`out += Σ (aim target - extra y·vector) y`, four rows y at a time."""
+    for first in range(0, count, 4):
+        a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
+        dot_a = dot_b = dot_c = dot_d = repeated(0)
+        for at in range(0, len(vector), LANES):
+            lanes = load(vector, at)
+            dot_a, dot_b = dot_a + lanes * load(other, a + at), dot_b + lanes * load(other, b + at)
+            dot_c, dot_d = dot_c + lanes * load(other, c + at), dot_d + lanes * load(other, d + at)
+        of_a = repeated(aim * targets[first] - extras[first] * total(dot_a))
+        of_b = repeated(aim * targets[first + 1] - extras[first + 1] * total(dot_b))
+        of_c = repeated(aim * targets[first + 2] - extras[first + 2] * total(dot_c))
+        of_d = repeated(aim * targets[first + 3] - extras[first + 3] * total(dot_d))
+        for at in range(0, len(vector), LANES):
+            some = of_a * load(other, a + at) + of_b * load(other, b + at)
+            rest = of_c * load(other, c + at) + of_d * load(other, d + at)
+            store(out, at, load(out, at) + (some + rest))

@@ -1,0 +1,145 @@
+"""Alternating least squares for implicit feedback (Hu, Koren and Volinsky, 2008), with item and user features."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
+
+import numpy as np
+
+from recblend.arrays import Flags, Floats, Ints
+from recblend.data.dataset import Dataset
+from recblend.kernels.lanes import LANES, aligned_zeros, padded
+from recblend.kernels.least_squares import EXACT_STEPS, eigenbasis, gram_of, improve_ridge, rotate, solve_rows
+from recblend.kernels.pool import threads
+from recblend.kernels.products import cosines, dot_rows, sparse_times_dense, without_zeros
+from recblend.kernels.sparse import Sparse
+from recblend.memory import require_memory
+from recblend.progress import track
+from recblend.scoring.explanation import Explanation
+from recblend.scoring.protocol import Model, Scorer
+from recblend.scoring.queries import Queries, Weighting
+from recblend.scoring.settings import setting
+
+PREFERENCE = Weighting()
+FIRST_LENGTH = 0.3
+
+
+@dataclass(frozen=True)
+class ALS(Model):
+    """Fits 1 to every like and 0 to everything else; an event, like or dislike, adds confidence to its cell."""
+
+    name = "als"
+    factors: int = setting(64, "Length of each user's and item's vector", 1, 4096, (8, 256), True)
+    iterations: int = setting(10, "Sweeps over users and items", 1, 10_000, (4, 20))
+    regularization: float = setting(30.0, "Ridge penalty on the vectors", 0, 1e9, (1, 1000), True)
+    alpha: float = setting(4.0, "Confidence that a plain like adds to the 1 of any cell", 0, 1e6, (0.3, 50), True)
+    content: float = setting(0.3, "How freely features pull the vectors; 0 leaves them out", 0, 1e3, (0.01, 10), True)
+
+    def fit(self, data: Dataset) -> "Factors":
+        needed = 4 * padded(self.factors) * (data.n_users + 2 * data.n_items) + 8 * len(data.histories.items)
+        require_memory(needed, f"als with {self.factors} factors", "Ask for fewer.")
+        preferences = without_zeros(PREFERENCE.matrix(data.histories, data.feedback))
+        users = _Side(self, preferences, data.attributes.features)
+        items = _Side(self, preferences.transposed(), data.catalogue.features)
+        items.factors[:] = self.first_factors(items.active, data.rng())
+        with threads(None):
+            for solved, fixed in track([(users, items), (items, users)] * self.iterations, "Fitting factors"):
+                solved.improve(fixed.factors, self._align(fixed, solved))
+            diagonal = self._align(items, users)
+        return Factors(self, items.factors, diagonal, items.active, items.weights, users.weights).extend(data)
+
+    def first_factors(self, active: Flags, rng: np.random.Generator) -> Floats:
+        """Where items start from. Users start from 0."""
+        factors = aligned_zeros(len(active), padded(self.factors))
+        factors[active, : self.factors] = rng.standard_normal((active.sum(), self.factors), np.float32)
+        factors *= FIRST_LENGTH / self.factors**0.5
+        return factors
+
+    def _align(self, fixed: "_Side", solved: "_Side") -> Floats:
+        turn, diagonal = eigenbasis(gram_of(fixed.factors), self.factors, self.regularization)
+        for matrix in fixed.factors, fixed.weights, solved.factors, solved.weights:
+            rotate(matrix, turn)
+        return diagonal
+
+
+class _Side:
+    """The users or the items during training. The penalty pulls each vector towards `its features @ weights`."""
+
+    def __init__(self, model: ALS, preferences: Sparse, features: Sparse) -> None:
+        self.model, self.preferences, self.active = model, preferences, preferences.lengths > 0
+        self.factors = aligned_zeros(len(preferences), padded(model.factors))
+        self.weights = np.zeros((features.width if model.content else 0, padded(model.factors)), np.float32)
+        if len(self.weights):
+            self.features = features.unit_rows().where(np.repeat(self.active, features.lengths))
+            self.transposed = self.features.transposed()
+
+    def improve(self, other: Floats, diagonal: Floats) -> None:
+        model = self.model
+        pull = sparse_times_dense(self.features, model.regularization * self.weights) if len(self.weights) else None
+        solve_rows(self.preferences, self.factors, other, diagonal, model.alpha, pull)
+        if len(self.weights):
+            improve_ridge(self.weights, self.features, self.transposed, self.factors, 1 / model.content)
+
+
+@dataclass(frozen=True, eq=False)
+class Factors(Scorer):
+    """Holds no vector for any user: each is solved for when asked, from the history and attributes."""
+
+    model: ALS
+    factors: Annotated[Floats, "items factors"]  # NaN for an item with neither events nor features
+    diagonal: Annotated[Floats, "factors"]  # the trained items' Gram matrix plus the penalty
+    trained: Annotated[Flags, "items"]
+    item_weights: Annotated[Floats, "item_features factors"]
+    user_weights: Annotated[Floats, "user_features factors"]
+
+    def profiles(self, queries: Queries) -> Floats:
+        """Each query's vector; NaN where there is nothing to go by."""
+        profiles = self._solved(queries.weights(PREFERENCE), self._pull(queries))
+        profiles[~profiles.any(axis=1)] = np.nan
+        return profiles
+
+    def _score(self, queries: Queries, items: Ints | None) -> Floats:
+        return dot_rows(self.profiles(queries), self.factors, items)
+
+    def explain(self, query: Queries, item: int) -> Explanation:
+        """A score is `y' A⁻¹ b`, and b is a sum over the user's likes. Dislikes act through A."""
+        preferences, pull = query.weights(PREFERENCE), self._pull(query)
+        lens = self._solved(preferences, self.factors[item : item + 1].copy(), aim=0)
+        sources, strengths = preferences.row(0)
+        confidences = (1 + self.model.alpha * strengths) * (strengths > 0)
+        amounts = confidences * np.nan_to_num(self.factors[sources] @ lens[0])
+        parts = Explanation.of_items(self.model.name, "collaborative", sources, amounts)
+        if pull is None or not pull.any():
+            return parts
+        return parts + Explanation.whole("user attributes", "content", pull[0] @ lens[0])
+
+    def similar(self, queries: Queries) -> Floats:
+        return cosines(sparse_times_dense(queries.weights(Weighting("seen")), self.factors), self.factors)
+
+    def extend(self, data: Dataset) -> Self:
+        """Items without training events stand where their features put them."""
+        grown = super().extend(data)
+        new = np.flatnonzero(~grown.trained).astype(np.int32)
+        if not len(new):
+            return grown
+        factors = aligned_zeros(*grown.factors.shape)
+        factors[:] = grown.factors
+        placed = _placed(data.catalogue.features.take(new), self.item_weights)
+        factors[new] = np.where(placed.any(axis=1, keepdims=True), placed, np.nan)
+        return replace(grown, factors=factors)
+
+    def _pull(self, queries: Queries) -> Floats | None:
+        if queries.attributes is None or not len(self.user_weights):
+            return None
+        return self.model.regularization * _placed(queries.attributes, self.user_weights)
+
+    def _solved(self, preferences: Sparse, pull: Floats | None, aim: float = 1) -> Floats:
+        solved = np.zeros((len(preferences), len(self.diagonal)), np.float32)
+        solve_rows(preferences, solved, self.factors, self.diagonal, self.model.alpha, pull, EXACT_STEPS, aim)
+        return solved
+
+    def is_sound(self) -> bool:
+        return len(self.diagonal) > 0 and len(self.diagonal) % LANES == 0 and bool((self.diagonal > 0).all())
+
+
+def _placed(features: Sparse, weights: Floats) -> Floats:
+    return sparse_times_dense(features.unit_rows().where(features.indices < len(weights)), weights)
