@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from recblend.arrays import Flags, Floats, Ints
-from recblend.data.content.block import Block
+from recblend.data.content.block import DERIVED, Block
 from recblend.data.content.blocks import blocks_of, rewritten
 from recblend.data.content.cells import Facts, cells_of, merged, rows_of
 from recblend.data.content.kinds import checked_kinds, kinds_of
@@ -27,6 +27,7 @@ __all__ = ["Catalogue", "Facts"]
 
 MAX_FEATURES = 20_000
 MOST_SHARED = 3
+LISTED = ("category", "list", "tags")
 
 
 class ColumnNote(NamedTuple):
@@ -86,7 +87,7 @@ class Catalogue(Record):
     def describe(self) -> list[ColumnNote]:
         """How each column was understood."""
         used = {source for block in self.blocks for source in block.sources}
-        notes = [ColumnNote(block.name, block.kind, block.summary()) for block in self.blocks]
+        notes = [ColumnNote(block.name, block.kind, block.summary()) for block in self.blocks if block.kind != "pairs"]
         return notes + [ColumnNote(name, "ignore", "not content") for name in self.table.columns if name not in used]
 
     def matching(self, column: str, values: Any) -> Flags:
@@ -115,7 +116,7 @@ class Catalogue(Record):
                 warnings.warn(note, RecblendWarning, stacklevel=2)
             if not cells["value"].dtype.is_nested() and self._kinds.get(name) != "vector":
                 table = with_values(table, name, self._kinds.get(name, "list"), cells, height)
-        blocks = tuple(rewritten(block, columns, table, height) for block in self.blocks)
+        blocks = tuple(rewritten(block, columns, self._kinds, table, height) for block in self.blocks)
         rows = np.unique(np.concatenate([np.empty(0, np.int32), *map(rows_of, columns.values())]))
         matrices = [block.features(rows) for block in blocks]
         kept = _starts(matrices)[self.feature_blocks] + self.feature_columns
@@ -156,7 +157,7 @@ class Catalogue(Record):
 
     @cached_property
     def _kinds(self) -> dict[str, str]:
-        made = [block for block in self.blocks if block.kind not in ("year", "embedding")]
+        made = [block for block in self.blocks if block.kind not in DERIVED]
         return dict.fromkeys(self.table.columns, "ignore") | {
             one: block.kind for block in made for one in block.sources
         }
@@ -164,7 +165,7 @@ class Catalogue(Record):
     @cached_property
     def _finder(self) -> Finder:
         listed = [
-            block for block in self.blocks if isinstance(block, TermBlock) and block.kind not in ("title", "text")
+            block for block in self.blocks if isinstance(block, TermBlock) and block.kind in LISTED
         ]
         return Finder(self.table, {block.name: block.separator for block in listed})
 
@@ -180,7 +181,7 @@ REMARKS = pl.Schema({"column": pl.String, "row": pl.Int32, "author": pl.String, 
 
 
 def _remarks(columns: Mapping[str, pl.DataFrame], blocks: Sequence[Block]) -> pl.DataFrame:
-    written = [block.name for block in blocks if isinstance(block, TermBlock) and block.kind != "flag"]
+    written = [block.name for block in blocks if isinstance(block, TermBlock) and block.kind not in ("flag", "pairs")]
     frames = [_as_remarks(name, columns[name]) for name in written if "author" in columns[name].columns]
     return pl.concat([REMARKS.to_frame(), *frames]).sort(pl.all())
 

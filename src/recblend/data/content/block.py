@@ -11,6 +11,7 @@ from recblend.kernels.sparse import Sparse
 from recblend.record import Record
 
 EVERY_ROW = slice(None)
+DERIVED = ("pairs", "year", "embedding")  # kinds of block that are a second view of a column
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,8 @@ def kinds_of(columns: Mapping[str, pl.DataFrame], given: Mapping[str, str]) -> d
     samples = {name: _sample(cells) for name, cells in columns.items() if name not in given}
     kinds = {name: given.get(name) or _kind(_words(name), samples[name], columns[name]) for name in columns}
     if "title" not in kinds.values():
-        ranks = {name: _title_rank(_words(name), kinds[name], sample) for name, sample in samples.items()}
+        own = [name for name in samples if "author" not in columns[name].columns]
+        ranks = {name: _title_rank(_words(name), kinds[name], samples[name]) for name in own}
         if ranked := [name for name, rank in ranks.items() if rank >= 0]:
             kinds[min(ranked, key=ranks.__getitem__)] = "title"
     return kinds

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from recblend.arrays import Ints
-from recblend.kernels.sparse import Sparse, bounds_of
+from recblend.kernels.sparse import Sparse, bounds_of, row_of_entries
 
 
 def side_by_side(matrices: Sequence[Sparse], height: int) -> Sparse:
@@ -51,3 +51,11 @@ def with_columns(matrix: Sparse, columns: Ints) -> Sparse:
 
 def rows_per_column(matrix: Sparse) -> Ints:
     return np.bincount(matrix.indices, minlength=matrix.width).astype(np.int32)
+
+
+def crossed(left: Sparse, right: Sparse) -> Sparse:
+    """Row by row, the product of each entry of one with each entry of the other."""
+    partners = right.take(row_of_entries(left.indptr))
+    indices = np.repeat(left.indices * right.width, partners.lengths) + partners.indices
+    values = np.repeat(left.values, partners.lengths) * partners.values
+    return Sparse(partners.indptr[left.indptr], indices, values, left.width * right.width)

@@ -49,7 +49,8 @@ class TermBlock(Block):
         return self._tfidf(self.counts) if tfidf else self.counts
 
     def features(self, rows: slice | Ints = EVERY_ROW) -> Sparse:
-        return self._tfidf(self.counts.take(rows))
+        counts = self.counts.take(rows)
+        return counts.unit_rows() if self.kind in WHOLE_VALUES else self._tfidf(counts)
 
     def rewritten(self, height: int, rows: Ints, cells: pl.DataFrame) -> Self:
         terms = self._terms(cells)
@@ -76,6 +77,8 @@ class TermBlock(Block):
         if self.spellings is not None:
             # A category was chosen to describe the item, so it says more than a word that is as rare.
             return [(float(self.idf[term]) + 4, self.spellings[term]) for term in common]
+        if self.kind == "pairs":  # Their stop words are gone, so they read badly.
+            return []
         words = [(float(self.idf[term]), self.vocabulary[term]) for term in common]
         phrases = [f" {word} " for _, word in words if " " in word]
         return [
@@ -99,12 +102,15 @@ class TermBlock(Block):
         if cells["row"].n_unique() < len(cells):  # A repeated row says nothing new, unless somebody else wrote it.
             cells = cells.unique()
         if self.kind in ("title", "text"):
-            return _words(cells)
+            return _words(cells).drop("cell")
+        if self.kind == "pairs":
+            pairs = _words(cells).with_columns(VALUE + " " + VALUE.shift(-1))
+            return pairs.filter(pl.col("cell") == pl.col("cell").shift(-1)).drop("cell")
         parts = parts_of(cells, self.separator).select("row", value=folded(VALUE), spelling=VALUE)
         if self.kind in WHOLE_VALUES:
             return parts.group_by("row", "value").agg(pl.col("spelling").min())
         phrases = parts.filter(VALUE.str.contains(rf"\W|[{UNSPACED}]."))
-        return pl.concat([parts.select("row", "value"), _words(phrases)])
+        return pl.concat([parts.select("row", "value"), _words(phrases).drop("cell")])
 
 
 def folded(text: pl.Expr) -> pl.Expr:
@@ -123,7 +129,7 @@ def parts_of(cells: pl.DataFrame, separator: str) -> pl.DataFrame:
 
 def _words(cells: pl.DataFrame) -> pl.DataFrame:
     words = folded(VALUE).str.replace_all(MARKUP, " ").str.extract_all(WORD)
-    found = cells.lazy().select("row", words).explode("value")
+    found = cells.lazy().select("row", words).with_row_index("cell").explode("value")
     return found.filter(~VALUE.is_in(STOP_WORDS)).collect()
 
 
