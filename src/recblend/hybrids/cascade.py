@@ -6,9 +6,9 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset
-from recblend.hybrids.members import below_any_place, first_prediction, shared_among, with_places
+from recblend.hybrids.members import Combined, below_any_place, shared_among, with_places
+from recblend.models.als import ALS
 from recblend.models.content import Content
-from recblend.models.item_knn import ItemKNN
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Model, Scorer, picked
 from recblend.scoring.queries import Queries
@@ -21,7 +21,7 @@ class Cascade(Model):
     """`second` orders the best items of `first`. The order of `first` breaks ties, and holds after the shortlist."""
 
     name = "cascade"
-    first: Model = ItemKNN()
+    first: Model = ALS()
     second: Model = Content()
     shortlist: int = setting(30, "The items that the second member orders", 1, MAX_K, (10, 1000), log=True)
 
@@ -30,12 +30,16 @@ class Cascade(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class CascadeScorer(Scorer):
+class CascadeScorer(Combined):
     """A score is 1 over the item's place. Only eligible items are shortlisted, so no filter empties the shortlist."""
 
     first: Scorer
     second: Scorer
     shortlist: int
+
+    @property
+    def scorers(self) -> tuple[Scorer, ...]:
+        return self.second, self.first
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         scores = self.first.score(queries)
@@ -47,16 +51,9 @@ class CascadeScorer(Scorer):
     def similar(self, queries: Queries) -> Floats:
         return self.first.similar(queries)
 
-    def _predict(self, queries: Queries, items: Ints | None) -> Floats:
-        return first_prediction((self.second, self.first), queries, items)
-
-    @property
-    def predicts_ratings(self) -> bool:
-        return self.first.predicts_ratings or self.second.predicts_ratings
-
-    def explain(self, query: Queries, item: int) -> Explanation:
-        score = self.score(query, np.array([item], np.int32)).item()
-        return shared_among((self.first, self.second) if score > 0 else (self.first,), query, item, score, Cascade.name)
+    def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
+        scores = self.score(query, items)[0]
+        return shared_among([(self.first, True), (self.second, scores > 0)], query, items, scores, Cascade.name)
 
     def is_sound(self) -> bool:
         return self.shortlist > 0

@@ -1,13 +1,13 @@
 """What the hybrids have in common."""
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recblend.arrays import Floats, Ints
+from recblend.arrays import Flags, Floats, Ints
 from recblend.errors import LimitError, SettingError
 from recblend.hybrids.normalising import Normalised
 from recblend.scoring.explanation import Explanation
@@ -46,19 +46,41 @@ class Team(Model, ABC):
         raise SettingError(f"{self.name}: each member must be a model or (model, weight), not {member!r}.")
 
 
+class Combined(Scorer, ABC):
+    """A hybrid's scorer. It explains a whole list at once, because each member must first score the catalogue."""
+
+    @property
+    @abstractmethod
+    def scorers(self) -> tuple[Scorer, ...]:
+        """The members. Unless the hybrid says otherwise, a rating comes from the first that predicts it."""
+
+    @abstractmethod
+    def explain_each(self, query: Queries, items: Ints) -> list[Explanation]: ...
+
+    def explain(self, query: Queries, item: int) -> Explanation:
+        return self.explain_each(query, np.array([item], np.int32))[0]
+
+    def _predict(self, queries: Queries, items: Ints | None) -> Floats:
+        ratings = predictions(self.scorers[0], queries, items)
+        for scorer in self.scorers[1:]:
+            if (gaps := np.isnan(ratings)).any():
+                ratings = np.where(gaps, predictions(scorer, queries, items), ratings)
+        return ratings
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return any(scorer.predicts_ratings for scorer in self.scorers)
+
+    @property
+    def summary(self) -> tuple[str, ...]:
+        return tuple(line for scorer in self.scorers for line in scorer.summary)
+
+
 def predictions(scorer: Scorer, queries: Queries, items: Ints | None) -> Floats:
     """A member's predicted ratings; no opinion if it predicts none."""
     if scorer.predicts_ratings:
         return scorer.predict(queries, items)
     return np.full((len(queries), queries.histories.n_items) if items is None else items.shape, np.nan, np.float32)
-
-
-def first_prediction(scorers: Sequence[Scorer], queries: Queries, items: Ints | None) -> Floats:
-    """Each rating from the first of these that predicts it."""
-    ratings = predictions(scorers[0], queries, items)
-    if len(scorers) == 1 or not np.isnan(ratings).any():
-        return ratings
-    return np.where(np.isnan(ratings), first_prediction(scorers[1:], queries, items), ratings)
 
 
 def names_behind(
@@ -75,7 +97,7 @@ def names_behind(
 
 def below_any_place(scores: Floats) -> Floats:
     """The same order, from -1 to 0: for the items that follow a list which `with_places` marks."""
-    return Normalised.of(scores, "min-max").values - 1
+    return np.minimum(Normalised.of(scores, "min-max").values - 1, 0)
 
 
 def with_places(scores: Floats, lists: Ints) -> Floats:
@@ -85,10 +107,21 @@ def with_places(scores: Floats, lists: Ints) -> Floats:
     return scores
 
 
-def shared_among(scorers: Sequence[Scorer], query: Queries, item: int, score: float, signal: str) -> Explanation:
-    """For a score that is no sum: the members with an opinion share it equally, each in proportion to its reasons."""
-    only = np.array([item], np.int32)
-    reasons = [scorer.explain(query, item) for scorer in scorers if not np.isnan(scorer.score(query, only).item())]
-    sizes = [sum(abs(part.amount) for part in reason.parts) for reason in reasons]
-    resized = (one.scaled(abs(score) / size / len(reasons)) for one, size in zip(reasons, sizes, strict=True) if size)
-    return Explanation.joined(resized).adding_up_to(score, signal)
+def reasons_of(scorer: Scorer, query: Queries, items: Ints, wanted: Flags) -> list[Explanation]:
+    """A member's explanation of each wanted item, on which it must have an opinion; empty for the others."""
+    found = iter(scorer.explain_each(query, items[wanted]) if wanted.any() else ())
+    return [next(found) if is_wanted else Explanation() for is_wanted in wanted]
+
+
+def shared_among(
+    members: Sequence[tuple[Scorer, Flags | bool]], query: Queries, items: Ints, scores: Floats, signal: str
+) -> list[Explanation]:
+    """For scores that are no sums. The members that had a say in an item, as marked beside each, share its score
+    equally, each in proportion to its own reasons."""
+    by_member = [reasons_of(one, query, items, say & ~np.isnan(one.score(query, items)[0])) for one, say in members]
+    explanations = []
+    for score, *reasons in zip(scores.tolist(), *by_member, strict=True):
+        sized = [(one, size) for one in reasons if (size := sum(abs(part.amount) for part in one.parts))]
+        resized = Explanation.joined(one.scaled(abs(score) / size / len(sized)) for one, size in sized)
+        explanations.append(resized.adding_up_to(score, signal))
+    return explanations

@@ -7,17 +7,17 @@ import numpy as np
 from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.hybrids.members import (
+    Combined,
     Names,
     Team,
     below_any_place,
-    first_prediction,
     names_behind,
     shared_among,
     with_places,
 )
 from recblend.kernels.blending import take_turns
+from recblend.models.als import ALS
 from recblend.models.content import Content
-from recblend.models.item_knn import ItemKNN
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Member, Scorer, picked
 from recblend.scoring.queries import Queries
@@ -30,7 +30,7 @@ class Mixed(Team):
     """Each member fills a share of the list, in proportion to its weight, with its own best items."""
 
     name = "mixed"
-    members: tuple[Member, ...] = (Member(ItemKNN(), 0.6), Member(Content(), 0.4))
+    members: tuple[Member, ...] = (Member(ALS(), 0.6), Member(Content(), 0.4))
     places: int = setting(200, "The places that are filled in turns; the rest go by score", 1, MAX_K)
 
     def fit(self, data: Dataset) -> "MixedScorer":
@@ -40,7 +40,7 @@ class Mixed(Team):
 
 
 @dataclass(frozen=True, eq=False)
-class MixedScorer(Scorer):
+class MixedScorer(Combined):
     """A score is 1 over the item's place. Turns go to eligible items only, so the shares hold under any filter."""
 
     members: tuple[Scorer, ...]
@@ -48,22 +48,20 @@ class MixedScorer(Scorer):
     shares: tuple[float, ...]
     places: int
 
+    @property
+    def scorers(self) -> tuple[Scorer, ...]:
+        return self.members
+
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         return picked(self._mixed([member.score(queries) for member in self.members], queries)[0], items)
 
     def similar(self, queries: Queries) -> Floats:
         return self._mixed([member.similar(queries) for member in self.members], queries)[0]
 
-    def _predict(self, queries: Queries, items: Ints | None) -> Floats:
-        return first_prediction(self.members, queries, items)
-
-    @property
-    def predicts_ratings(self) -> bool:
-        return any(member.predicts_ratings for member in self.members)
-
-    def explain(self, query: Queries, item: int) -> Explanation:
+    def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
         scores, choices = self._mixed([member.score(query) for member in self.members], query)
-        return shared_among([self.members[choices[0, item]]], query, item, scores[0, item].item(), Mixed.name)
+        says = [(member, choices[0, items] == place) for place, member in enumerate(self.members)]
+        return shared_among(says, query, items, scores[0, items], Mixed.name)
 
     def sources(self, queries: Queries, items: Ints) -> Names:
         _, choices = self._mixed([member.score(queries) for member in self.members], queries)
@@ -85,4 +83,4 @@ class MixedScorer(Scorer):
         return with_places(scores, merged), choices
 
     def is_sound(self) -> bool:
-        return 0 < len(self.members) == len(self.names) == len(self.shares) and min(self.shares) > 0 < self.places
+        return 0 < len(self.members) == len(self.names) == len(self.shares) and min(self.places, *self.shares) > 0

@@ -7,10 +7,10 @@ import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints
 from recblend.data.dataset import Dataset
-from recblend.hybrids.members import Names, names_behind, predictions
+from recblend.hybrids.members import Combined, Names, names_behind, predictions, reasons_of
 from recblend.hybrids.normalising import Normalised
+from recblend.models.als import ALS
 from recblend.models.content import Content
-from recblend.models.item_knn import ItemKNN
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Model, Scorer
 from recblend.scoring.queries import Queries
@@ -23,7 +23,7 @@ class Switching(Model):
     where that has no opinion."""
 
     name = "switching"
-    warm: Model = ItemKNN()
+    warm: Model = ALS()
     cold: Model = Content()
     user_events: int = setting(3, "The events that a user needs for the warm member", search=(0, 30))
     item_events: int = setting(1, "The events that an item needs for the warm member", search=(0, 10))
@@ -35,7 +35,7 @@ class Switching(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class SwitchingScorer(Scorer):
+class SwitchingScorer(Combined):
     """Both members' scores are standardised for each user, because one list can hold items of both."""
 
     warm: Scorer
@@ -43,6 +43,10 @@ class SwitchingScorer(Scorer):
     names: tuple[str, ...]
     user_events: int
     warm_items: Annotated[Flags, "items"]
+
+    @property
+    def scorers(self) -> tuple[Scorer, ...]:
+        return self.warm, self.cold
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         warm, cold, uses_warm = self._answers(queries, items)
@@ -58,14 +62,15 @@ class SwitchingScorer(Scorer):
         warm, cold = predictions(self.warm, queries, items), predictions(self.cold, queries, items)
         return np.where(_uses_warm(self._have_enough(queries, items), warm, cold), warm, cold)
 
-    @property
-    def predicts_ratings(self) -> bool:
-        return self.warm.predicts_ratings or self.cold.predicts_ratings
-
-    def explain(self, query: Queries, item: int) -> Explanation:
-        warm, cold, uses_warm = self._answers(query, np.array([[item]], np.int32))
-        member, answer = (self.warm, warm) if uses_warm.item() else (self.cold, cold)
-        return member.explain(query, item).scaled(answer.scales[0]).adding_up_to(answer.values.item(), Switching.name)
+    def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
+        warm, cold, (uses_warm,) = self._answers(query, items[None])
+        of_warm = reasons_of(self.warm, query, items, uses_warm)
+        of_cold = reasons_of(self.cold, query, items, ~uses_warm)
+        scores = np.where(uses_warm, warm.values[0], cold.values[0])
+        return [
+            (one.scaled(warm.scales[0]) + other.scaled(cold.scales[0])).adding_up_to(score, Switching.name)
+            for one, other, score in zip(of_warm, of_cold, scores, strict=True)
+        ]
 
     def sources(self, queries: Queries, items: Ints) -> Names:
         choices = np.where(self._answers(queries, items)[2], 0, 1)

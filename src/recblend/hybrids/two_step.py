@@ -9,7 +9,7 @@ import numpy as np
 from recblend.arrays import Flags, Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.errors import SettingError
-from recblend.hybrids.members import first_prediction, shared_among
+from recblend.hybrids.members import Combined, shared_among
 from recblend.kernels.blending import row_moments
 from recblend.models.content import Content
 from recblend.models.svd import SVD
@@ -39,13 +39,17 @@ class TwoStep(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class TwoStepScorer(Scorer):
+class TwoStepScorer(Combined):
     """Where a step has no opinion on an item, its mean for the user stands in; where it has none at all, 1."""
 
     chance: Scorer
     rating: Scorer
     use_prediction: bool
     power: float
+
+    @property
+    def scorers(self) -> tuple[Scorer, ...]:
+        return self.rating, self.chance
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         chances, no_chance = _filled(partial(self.chance.score, queries), items)
@@ -64,16 +68,9 @@ class TwoStepScorer(Scorer):
     def similar(self, queries: Queries) -> Floats:
         return self.chance.similar(queries)
 
-    def _predict(self, queries: Queries, items: Ints | None) -> Floats:
-        return first_prediction((self.rating, self.chance), queries, items)
-
-    @property
-    def predicts_ratings(self) -> bool:
-        return self.rating.predicts_ratings or self.chance.predicts_ratings
-
-    def explain(self, query: Queries, item: int) -> Explanation:
-        score = self.score(query, np.array([item], np.int32)).item()
-        return shared_among((self.chance, self.rating), query, item, score, TwoStep.name)
+    def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
+        steps = (self.chance, True), (self.rating, True)
+        return shared_among(steps, query, items, self.score(query, items)[0], TwoStep.name)
 
 
 def _filled(answer: Callable[[Ints | None], Floats], items: Ints | None) -> tuple[Floats, Flags]:

@@ -10,11 +10,11 @@ from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.data.splits import validation_cut
 from recblend.hybrids.fusing import Fusion
-from recblend.hybrids.members import Team, predictions
+from recblend.hybrids.members import Combined, Team, predictions, reasons_of
 from recblend.hybrids.normalising import Normalisation, Normalised
 from recblend.hybrids.weights import RankingTrial, RatingTrial
+from recblend.models.als import ALS
 from recblend.models.content import Content
-from recblend.models.item_knn import ItemKNN
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Member, Scorer
 from recblend.scoring.queries import Queries
@@ -26,7 +26,7 @@ class Weighted(Team):
     """Adds up the members' normalised scores, and averages their predicted ratings."""
 
     name = "weighted"
-    members: tuple[Member, ...] = (Member(ItemKNN(), 0.6), Member(Content(), 0.4))
+    members: tuple[Member, ...] = (Member(ALS(), 0.6), Member(Content(), 0.4))
     normalise: Normalisation = setting("standard", "How each member's scores for a user are put on one scale")
     user_ramp: float = setting(0.0, "The user's events at which each member but the last has half its weight")
     item_ramp: float = setting(0.0, "The item's events at which each member but the last has half its weight")
@@ -36,11 +36,13 @@ class Weighted(Team):
     def fit(self, data: Dataset) -> "WeightedScorer":
         total = sum(weight for _, weight in self.members)
         for_scores = for_ratings = Fusion(tuple(w / total for _, w in self.members), self.user_ramp, self.item_ramp)
-        if self.learn or self.learn_ramps:
+        learns = self.learn or self.learn_ramps
+        if learns:
             for_scores, for_ratings = self._learned(data, for_scores)
         scorers = tuple(model.fit(data) for model, _ in self.members)
+        findings = (self._finding(for_scores),) if learns else ()
         counts = data.histories.item_counts.astype(np.int32)
-        return WeightedScorer(scorers, self.normalise, for_scores, for_ratings, counts)
+        return WeightedScorer(scorers, self.normalise, for_scores, for_ratings, counts, findings)
 
     def _learned(self, data: Dataset, start: Fusion) -> tuple[Fusion, Fusion]:
         """Members that had seen the validation data would win by remembering it, so they are fitted without."""
@@ -53,14 +55,24 @@ class Weighted(Team):
             RatingTrial.of(scorers, cut).best(start, self.learn_ramps),
         )
 
+    def _finding(self, fusion: Fusion) -> str:
+        named = zip(self.members, fusion.weights, strict=True)
+        ramps = f"; user_ramp {fusion.user_ramp:g}, item_ramp {fusion.item_ramp:g}" if self.learn_ramps else ""
+        return f"Learned weights: {', '.join(f'{model.name} {weight:.2g}' for (model, _), weight in named)}{ramps}."
+
 
 @dataclass(frozen=True, eq=False)
-class WeightedScorer(Scorer):
+class WeightedScorer(Combined):
     members: tuple[Scorer, ...]
     normalise: Normalisation
     for_scores: Fusion
     for_ratings: Fusion
     item_events: Annotated[Ints, "items"]  # those that the members learned from; -1 for an item added since
+    findings: tuple[str, ...]
+
+    @property
+    def scorers(self) -> tuple[Scorer, ...]:
+        return self.members
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         return self._fused(self._normalised(member.score(queries) for member in self.members), queries, items)
@@ -73,21 +85,22 @@ class WeightedScorer(Scorer):
         ratings = [predictions(member, queries, items) for member in self.members]
         return self.for_ratings.of_ratings(ratings, queries.histories.lengths, self._events(items))
 
-    @property
-    def predicts_ratings(self) -> bool:
-        return any(member.predicts_ratings for member in self.members)
-
-    def explain(self, query: Queries, item: int) -> Explanation:
-        fusion, only = self.for_scores, np.array([[item]], np.int32)
-        answers = self._normalised(member.score(query) for member in self.members)
+    def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
+        fusion, answers = self.for_scores, self._normalised(member.score(query) for member in self.members)
         shares = fusion.shares(answers, query.histories.lengths)[:, 0]
-        trusts = fusion.trusts(self._events(only), fusion.item_ramp)
-        reasons = Explanation.joined(
-            member.explain(query, item).scaled(share * trust.item() * answer.scales[0])
-            for member, answer, share, trust in zip(self.members, answers, shares, trusts, strict=True)
-            if share and not np.isnan(answer.raw[0, item])
-        )
-        return reasons.adding_up_to(self._fused(answers, query, only).item(), Weighted.name)
+        trusts = fusion.trusts(self._events(items), fusion.item_ramp)
+        by_member = []
+        for member, answer, share, trust in zip(self.members, answers, shares, trusts, strict=True):
+            reasons = reasons_of(member, query, items, ~np.isnan(answer.raw[0, items]) & (share > 0))
+            by_member.append(map(Explanation.scaled, reasons, share * answer.scales[0] * trust))
+        return [
+            Explanation.joined(reasons).adding_up_to(score, Weighted.name)
+            for score, *reasons in zip(self._fused(answers, query, items[None])[0], *by_member, strict=True)
+        ]
+
+    @property
+    def summary(self) -> tuple[str, ...]:
+        return super().summary + self.findings
 
     def _normalised(self, answers: Iterable[Floats]) -> list[Normalised]:
         return [Normalised.of(scores, self.normalise) for scores in answers]
