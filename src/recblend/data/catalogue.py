@@ -164,9 +164,7 @@ class Catalogue(Record):
 
     @cached_property
     def _finder(self) -> Finder:
-        listed = [
-            block for block in self.blocks if isinstance(block, TermBlock) and block.kind in LISTED
-        ]
+        listed = [block for block in self.blocks if isinstance(block, TermBlock) and block.kind in LISTED]
         return Finder(self.table, {block.name: block.separator for block in listed})
 
     def _remarks_after(self, columns: Mapping[str, pl.DataFrame]) -> pl.DataFrame:

@@ -58,7 +58,9 @@ class Content(Model):
 
     def _chosen(self, blocks: tuple[Block, ...]) -> list[tuple[Block, bool | None]]:
         if not self.columns:
-            usual = [one for one in blocks if one.kind != "pairs" and (self.numbers or not isinstance(one, NumberBlock))]
+            usual = [
+                one for one in blocks if one.kind != "pairs" and (self.numbers or not isinstance(one, NumberBlock))
+            ]
             return [(block, None) for block in usual or blocks]
         names, chosen = [block.name for block in blocks], []
         for column in self.columns:

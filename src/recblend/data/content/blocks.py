@@ -52,7 +52,9 @@ def blocks_of(
     return blocks
 
 
-def rewritten(block: Block, columns: Mapping[str, pl.DataFrame], kinds: Mapping[str, str], table: pl.DataFrame, height: int) -> Block:
+def rewritten(
+    block: Block, columns: Mapping[str, pl.DataFrame], kinds: Mapping[str, str], table: pl.DataFrame, height: int
+) -> Block:
     """The block after `columns` have been written to `table`."""
     given = [columns[name] for name in block.sources if name in columns]
     if not given:

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from recblend.arrays import Ints
+from recblend.arrays import Flags, Floats, Ints, Longs
+from recblend.kernels.jit import kernel
 from recblend.kernels.sparse import Sparse, bounds_of, row_of_entries
 
 
@@ -59,3 +60,18 @@ def crossed(left: Sparse, right: Sparse) -> Sparse:
     indices = np.repeat(left.indices * right.width, partners.lengths) + partners.indices
     values = np.repeat(left.values, partners.lengths) * partners.values
     return Sparse(partners.indptr[left.indptr], indices, values, left.width * right.width)
+
+
+def changed_rows(old: Sparse, new: Sparse) -> Ints:
+    """The rows of `new` that `old`, which may be shorter, does not have just so."""
+    return np.flatnonzero(_differ(*old.resized(len(new), old.width).arrays, *new.arrays)).astype(np.int32)
+
+
+@kernel
+def _differ(indptr: Longs, indices: Ints, values: Floats, bounds: Longs, columns: Ints, cells: Floats) -> Flags:
+    differ = np.diff(indptr) != np.diff(bounds)
+    for row in np.flatnonzero(~differ):
+        shift = bounds[row] - indptr[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            differ[row] |= (indices[entry] != columns[entry + shift]) | (values[entry] != cells[entry + shift])
+    return differ
