@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from recblend.cli import answer, inspect, train
+from recblend.cli import answer, evaluate, inspect, train
 from recblend.cli.console import complain, show_warning
 from recblend.errors import RecblendError
 
@@ -24,6 +24,7 @@ app.command()(train.train)
 app.command()(answer.recommend)
 app.command()(answer.predict)
 app.command()(answer.similar)
+app.command()(evaluate.evaluate)
 app.command()(inspect.inspect)
 
 

@@ -1,0 +1,174 @@
+"""Every figure of an evaluation, as an amount and a weight for each user, so that one estimator serves them all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
+from recblend.errors import SettingError
+from recblend.evaluation.truth import Answers, Truth
+from recblend.kernels.jit import kernel
+from recblend.kernels.pool import run_blocks
+from recblend.kernels.sparse import Sparse
+from recblend.scoring.quality import Hits
+
+LISTS_A_BLOCK = 4_096
+
+
+class Terms(NamedTuple):
+    users: Ints
+    amounts: Doubles
+    weights: Doubles
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """One model's answers in one fold. A segment narrows the users, or the held-out items, that count."""
+
+    truth: Truth
+    answers: Answers
+    item_vectors: Callable[[], Sparse]
+    users: Flags | None = None
+    items: Flags | None = None
+
+    @cached_property
+    def counted(self) -> Flags:
+        """Of the users who were asked."""
+        return self.truth.is_judged if self.users is None else self.users[self.truth.asked]
+
+    @cached_property
+    def hits(self) -> Hits:
+        assert self.answers.lists is not None
+        relevant = self.truth.relevant
+        narrowed = relevant if self.items is None else relevant.where(self.items[relevant.indices])
+        return Hits.of(self.answers.lists, narrowed)
+
+    def lists(self, k: int) -> Ints:
+        assert self.answers.lists is not None
+        return np.ascontiguousarray(self.answers.lists[self.counted, :k])
+
+    def terms(self, amounts: np.ndarray, weights: np.ndarray) -> Terms:
+        return Terms(self.truth.asked[self.counted], amounts, weights.astype(np.float64))
+
+    def errors(self, loss: Callable[[Doubles], Doubles]) -> Terms:
+        assert self.answers.predictions is not None
+        events = self.truth.held_out
+        losses, users = loss(self.answers.predictions.astype(np.float64) - events.values), events.users
+        counts = np.ones(len(losses), np.bool_) if self.users is None else self.users[users]
+        counts = counts if self.items is None else counts & self.items[events.items]
+        return Terms(users[counts], losses[counts], np.ones(np.count_nonzero(counts)))
+
+
+def _accuracy(metric: Callable[[Hits, int], Doubles]) -> Callable[[Sheet, int], Terms]:
+    def terms(sheet: Sheet, k: int) -> Terms:
+        values = metric(sheet.hits, k)[sheet.counted]
+        return sheet.terms(np.nan_to_num(values), ~np.isnan(values))
+
+    return terms
+
+
+def _coverage(sheet: Sheet, k: int) -> Terms:
+    """Jackknife values: their mean is the coverage, and a user stands out by the items that nobody else is shown."""
+    lists = sheet.lists(k)
+    shown = np.bincount(lists[lists >= 0], minlength=len(sheet.truth.items))
+    alone = _listed_sums(shown == 1, lists)
+    items = np.count_nonzero(shown) + len(lists) * alone - alone.sum()
+    return sheet.terms(items / sheet.truth.listable_items, np.ones(len(lists)))
+
+
+def _novelty(sheet: Sheet, k: int) -> Terms:
+    lists, truth = sheet.lists(k), sheet.truth
+    bits = np.log2((truth.trained_users + 1) / (truth.item_counts + 1))
+    return sheet.terms(_listed_sums(bits, lists), (lists >= 0).sum(axis=1))
+
+
+def _popularity_bias(sheet: Sheet, k: int) -> Terms:
+    lists, relevant, fame = sheet.lists(k), sheet.truth.relevant, sheet.truth.item_counts + 1.0
+    lengths = (lists >= 0).sum(axis=1)
+    chosen = (relevant.with_values(fame[relevant.indices]).row_sums() / relevant.lengths)[sheet.counted]
+    return sheet.terms(_listed_sums(fame, lists) / np.maximum(lengths, 1), chosen * (lengths > 0))
+
+
+def _diversity(sheet: Sheet, k: int) -> Terms:
+    lists, vectors = sheet.lists(k), sheet.item_vectors()
+    lengths = (lists >= 0).sum(axis=1)
+    blocks = run_blocks(
+        lambda start, stop: _cosine_sums(lists[start:stop], *vectors.arrays, vectors.width), len(lists), LISTS_A_BLOCK
+    )
+    alike = np.concatenate([np.empty(0), *blocks]) / np.maximum(lengths * (lengths - 1) / 2, 1)
+    return sheet.terms(np.clip(1 - alike, 0, 1) * (lengths > 1), lengths > 1)
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    label: str
+    kind: Literal["accuracy", "reach", "error"]
+    terms: Callable[[Sheet, int], Terms]
+    is_share: bool = True
+    k: int = 0
+
+    @classmethod
+    def named(cls, name: str, k: int, deepest: int) -> "Measure":
+        """From a name such as `recall@20`, `recall` (at k) or `rmse`."""
+        plain, at, cutoff = str(name).lower().partition("@")
+        measure = MEASURES.get(plain.replace("-", "_"))
+        if measure is None or (at and (measure.kind == "error" or not cutoff.isdecimal())):
+            raise SettingError(f"There is no metric named {name!r}. The metrics are: {', '.join(MEASURES)}.")
+        if at and not 1 <= int(cutoff) <= deepest:
+            raise SettingError(f"{name} needs lists of {cutoff} items, and they have {deepest}. Ask for that k too.")
+        return measure.at(int(cutoff) if at else k)
+
+    def at(self, k: int) -> "Measure":
+        if self.kind == "error":
+            return self
+        return replace(self, name=f"{self.name}@{k}", label=f"{self.label}@{k}", k=k)
+
+    def applies_to(self, answers: Answers) -> bool:
+        return (answers.predictions if self.kind == "error" else answers.lists) is not None
+
+
+MEASURES = {
+    measure.name: measure
+    for measure in [
+        Measure("ndcg", "NDCG", "accuracy", _accuracy(Hits.ndcg)),
+        Measure("precision", "Precision", "accuracy", _accuracy(Hits.precision)),
+        Measure("recall", "Recall", "accuracy", _accuracy(Hits.recall)),
+        Measure("graded_ndcg", "Graded NDCG", "accuracy", _accuracy(Hits.graded_ndcg)),
+        Measure("map", "MAP", "accuracy", _accuracy(Hits.average_precision)),
+        Measure("mrr", "MRR", "accuracy", _accuracy(Hits.reciprocal_rank)),
+        Measure("hit_rate", "Hit rate", "accuracy", _accuracy(Hits.hit_rate)),
+        Measure("rmse", "RMSE", "error", lambda sheet, _: sheet.errors(np.square), is_share=False),
+        Measure("mae", "MAE", "error", lambda sheet, _: sheet.errors(np.abs), is_share=False),
+        Measure("coverage", "Coverage", "reach", _coverage),
+        Measure("novelty", "Novelty", "reach", _novelty, is_share=False),
+        Measure("diversity", "Diversity", "reach", _diversity),
+        Measure("popularity_bias", "Popularity bias", "reach", _popularity_bias, is_share=False),
+    ]
+}
+
+
+def _listed_sums(item_values: np.ndarray, lists: Ints) -> Doubles:
+    return np.append(item_values, 0.0)[lists].sum(axis=1)
+
+
+@kernel
+def _cosine_sums(lists: Ints, indptr: Longs, columns: Ints, values: Floats, width: int) -> Doubles:
+    """Over all pairs in each list: every item's product with the sum of those before it."""
+    sums, before = np.zeros(len(lists)), np.zeros(width, np.float32)
+    for row in range(len(lists)):
+        total = 0.0
+        for item in lists[row]:
+            if 0 <= item < len(indptr) - 1:
+                for entry in range(indptr[item], indptr[item + 1]):
+                    total += values[entry] * before[columns[entry]]
+                    before[columns[entry]] += values[entry]
+        sums[row] = total
+        for item in lists[row]:
+            if 0 <= item < len(indptr) - 1:
+                for entry in range(indptr[item], indptr[item + 1]):
+                    before[columns[entry]] = 0
+    return sums

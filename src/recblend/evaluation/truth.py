@@ -1,0 +1,129 @@
+"""What one fold holds out, and what each model answered."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from recblend.arrays import Flags, Floats, Ints, Longs
+from recblend.data.dataset import Dataset
+from recblend.data.feedback import Feedback
+from recblend.data.histories import Histories
+from recblend.data.ids import Ids
+from recblend.data.splits import Cut
+from recblend.kernels.jit import kernel
+from recblend.kernels.sparse import Sparse
+from recblend.scoring.quality import relevant_items
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """All that marking needs of a cut. Users and items that training never heard of come after its own."""
+
+    users: Ids
+    items: Ids
+    held_out: Histories
+    feedback: Feedback
+    history_lengths: Longs  # of what a model is told about each user
+    item_counts: Longs  # in training
+    trained_users: int
+    listable_items: int
+    already_known: int = 0  # given rows that are left out, because training holds the same pair
+
+    @classmethod
+    def of(cls, cut: Cut) -> "Truth":
+        train = cut.train
+        return cls(
+            train.users,
+            train.items,
+            cut.held_out,
+            train.feedback,
+            cut.known.lengths,
+            train.histories.item_counts,
+            int(np.count_nonzero(train.histories.lengths)),
+            train.n_items if cut.candidates is None else int(cut.candidates.sum()),
+        )
+
+    @classmethod
+    def given(cls, train: Dataset, test: Dataset) -> "Truth":
+        """For test data that was set aside elsewhere, and so has positions of its own."""
+        users, items = train.users.extended(test.users.values), train.items.extended(test.items.values)
+        events = test.histories.take(test.users.find(users.values))
+        events = replace(events, items=items.find(test.items.values)[events.items], n_items=len(items))
+        known = are_among(events, train.histories)
+        plain = cls.of(Cut(train, train.histories, events.where(~known)))
+        return replace(
+            plain,
+            users=users,
+            items=items,
+            feedback=train.feedback if train.feedback.has_ratings == test.feedback.has_ratings else test.feedback,
+            history_lengths=np.pad(plain.history_lengths, (0, len(users) - train.n_users)),
+            item_counts=np.pad(plain.item_counts, (0, len(items) - train.n_items)),
+            already_known=int(known.sum()),
+        )
+
+    @cached_property
+    def _liked(self) -> Sparse:
+        return relevant_items(self.held_out, self.feedback)
+
+    @cached_property
+    def asked(self) -> Ints:
+        """The users who get a list: those with something relevant."""
+        return np.flatnonzero(self._liked.lengths).astype(np.int32)
+
+    @cached_property
+    def relevant(self) -> Sparse:
+        """A row for each user who is asked."""
+        return self._liked.take(self.asked)
+
+    @cached_property
+    def is_judged(self) -> Flags:
+        """Of the users who are asked, those with a history. The others are reported apart."""
+        return self.history_lengths[self.asked] > 0
+
+    def held_out_table(self) -> pl.DataFrame:
+        return events_table(self.held_out, self.users, self.items, self.feedback)
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    lists: Ints | None  # a row for each user who is asked, padded with -1
+    predictions: Floats | None  # for each held-out event
+    train_seconds: float | None = None
+    answer_seconds: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    truth: Truth
+    answers: dict[str, Answers]
+
+
+def events_table(histories: Histories, users: Ids, items: Ids, feedback: Feedback) -> pl.DataFrame:
+    """In the columns that `load` reads back."""
+    columns = {"user": users.values.gather(histories.users), "item": items.values.gather(histories.items)}
+    if feedback.has_ratings or (histories.values != 1).any():
+        columns["rating" if feedback.has_ratings else "count"] = pl.Series(histories.values)
+    if histories.times is not None:
+        is_whole = (histories.times % 1 == 0).all()
+        columns["timestamp"] = pl.Series(histories.times.astype(np.int64) if is_whole else histories.times)
+    return pl.DataFrame(columns)
+
+
+def are_among(events: Histories, others: Histories) -> Flags:
+    """Whether the same row of `others`, which may have fewer rows and items, holds each event's item."""
+    return _are_among(events.indptr, events.items, others.indptr, others.items, events.n_items)
+
+
+@kernel
+def _are_among(indptr: Longs, items: Ints, other_indptr: Longs, other_items: Ints, n_items: int) -> Flags:
+    found = np.zeros(len(items), np.bool_)
+    last_row = np.full(n_items, -1, np.int64)
+    for row in range(min(len(indptr), len(other_indptr)) - 1):
+        for entry in range(other_indptr[row], other_indptr[row + 1]):
+            last_row[other_items[entry]] = row
+        for entry in range(indptr[row], indptr[row + 1]):
+            found[entry] = last_row[items[entry]] == row
+    return found

@@ -1,0 +1,126 @@
+"""An evaluation in plain words: who was left out, and what the figures allow one to say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recblend.evaluation.figures import Figure
+from recblend.evaluation.measures import Measure
+from recblend.evaluation.truth import Truth
+
+ENOUGH_USERS = 100
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Who and what the lists were judged on. A user counts once, however many folds they are in."""
+
+    held_out_users: int
+    judged_users: int
+    users_without_history: int
+    users_with_nothing_relevant: int
+    held_out_rows: int
+    judged_rows: int
+    rows_of_users_without_history: int
+    rows_not_relevant: int
+    rows_already_in_training: int
+    rows_of_new_items: int
+
+    @classmethod
+    def of(cls, truths: Sequence[Truth]) -> "Counts":
+        def distinct(groups: list[np.ndarray]) -> int:
+            return int(np.count_nonzero(np.bincount(np.concatenate(groups))))
+
+        held_out = distinct([np.flatnonzero(truth.held_out.lengths) for truth in truths])
+        asked = distinct([truth.asked for truth in truths])
+        judged = distinct([truth.asked[truth.is_judged] for truth in truths])
+        rows = sum(len(truth.held_out.items) for truth in truths)
+        relevant = sum(len(truth.relevant.indices) for truth in truths)
+        judged_rows = sum(int(truth.relevant.lengths[truth.is_judged].sum()) for truth in truths)
+        return cls(
+            *(held_out, judged, asked - judged, held_out - asked),
+            *(rows, judged_rows, relevant - judged_rows, rows - relevant),
+            sum(truth.already_known for truth in truths),
+            sum(int(truth.held_out.item_counts[truth.item_counts == 0].sum()) for truth in truths),
+        )
+
+    def notes(self) -> list[str]:
+        left_out = [
+            (self.users_with_nothing_relevant, "user", "with nothing relevant held out"),
+            (self.users_without_history, "user", "with no history, reported apart as new users"),
+            (self.rows_not_relevant, "held-out row", "not liked, so not relevant"),
+            (self.rows_of_users_without_history, "relevant row", "of users with no history"),
+            (self.rows_already_in_training, "row", "whose user and item are paired in training too"),
+        ]
+        reasons = "; ".join(f"{counted(count, noun)} {why}" for count, noun, why in left_out if count)
+        notes = [
+            f"Lists were judged for {self.judged_users:,} of {counted(self.held_out_users, 'user')} with held-out "
+            f"data, on {self.judged_rows:,} of {counted(self.held_out_rows, 'held-out row')}.",
+            reasons and f"Left out: {reasons}.",
+            self.rows_of_new_items
+            and f"Items with no events in training have {counted(self.rows_of_new_items, 'held-out row')}. "
+            "Those count, and are also reported apart as new items.",
+        ]
+        return [note for note in notes if isinstance(note, str) and note]
+
+
+def verdict(measure: Measure, ranked: Sequence[Figure]) -> str:
+    """One sentence on figures that are in order, best first."""
+    best, rivals = ranked[0], ranked[1:]
+    score = f"{measure.label} {number(best.value)}"
+    if (best.users or 0) < ENOUGH_USERS:
+        return (
+            f"Too few users to judge: this split leaves {best.users}, and a choice needs about {ENOUGH_USERS} or "
+            f"more. {best.model} leads with {score}; try more folds or another split."
+        )
+    if not rivals:
+        return f"{best.model} has {score}; no other model could be compared with it."
+    if close := [figure for figure in rivals if not figure.is_worse]:
+        names = _listed([f"{figure.model} ({number(figure.value)}, {p_text(figure.p_value)})" for figure in close])
+        return f"{best.model} leads with {score}, but this data cannot tell it from {names}."
+    second = rivals[0]
+    lead = f"{abs(best.value / second.value - 1):.1%} better than" if second.value else "ahead of"
+    return (
+        f"{best.model} is best: {score}, {lead} {second.model} ({number(second.value)}), "
+        f"and the lead is beyond noise ({p_text(second.p_value)})."
+    )
+
+
+def number(value: float) -> str:
+    return f"{value:,.{_places(value)}f}"
+
+
+def interval_text(figure: Figure) -> str:
+    return "" if figure.low is None or figure.high is None else f"{number(figure.low)} to {number(figure.high)}"
+
+
+def with_margin(figure: Figure) -> str:
+    """The margin is half the interval's width."""
+    if figure.low is None or figure.high is None:
+        return number(figure.value)
+    return f"{number(figure.value)} ±{(figure.high - figure.low) / 2:.{_places(figure.value)}f}"
+
+
+def p_text(p_value: float | None) -> str:
+    return "" if p_value is None else "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def standing(figure: Figure) -> str:
+    return "best" if figure.is_best else f"{'worse' if figure.is_worse else 'not distinct'}, {p_text(figure.p_value)}"
+
+
+def seconds_text(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _places(value: float) -> int:
+    return 4 if abs(value) < 100 else 1
+
+
+def _listed(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} or {names[-1]}"

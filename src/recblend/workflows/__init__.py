@@ -1,0 +1,1 @@
+"""Jobs that train many models: comparing them, and searching for their settings."""

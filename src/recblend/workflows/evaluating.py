@@ -1,0 +1,208 @@
+"""Compares models on data that they have not seen."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recblend.data.dataset import Dataset
+from recblend.data.loading import AS_IT_COMES, Reading, load
+from recblend.data.splits import Folds, Split
+from recblend.errors import DataError, SettingError
+from recblend.evaluation.measures import Measure
+from recblend.evaluation.results import Results
+from recblend.evaluation.truth import events_table
+from recblend.models.popular import Popular
+from recblend.progress import bar
+from recblend.recommender import Recommender
+from recblend.scoring.protocol import Model
+from recblend.scoring.topk import checked_k
+from recblend.storage.atomic import PathLike, check_output, replacing
+from recblend.storage.specs import read_spec, spec_of
+from recblend.workflows.contest import Contest, Mapper
+
+MODEL_FILE_ENDING = ".recblend"
+
+
+def evaluate(
+    data: Dataset,
+    models: Any = "auto",
+    *,
+    split: Split | None = None,
+    folds: int = 1,
+    k: int | Iterable[int] = 10,
+    metric: str | None = None,
+    test: Any = None,
+    answers: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    reading: Reading = AS_IT_COMES,
+    map: Mapper = map,
+) -> "Evaluation":
+    """Trains each model on part of the data, and judges it on the rest. Popularity is always among them.
+
+    `models` is one model, a list, or a dictionary that names them; each is an object, a name or a TOML file.
+    With `test`, nothing is cut: all of `data` trains. With a trained `Recommender` among the models, `data` is the test.
+    `answers` names tables of lists or predictions that other tools made. `metric` decides which model is best.
+    """
+    data, cutoffs = seeded(data, seed), _cutoffs(k)
+    contenders = _named(models, answers or {})
+    trained = [model for model in contenders.values() if isinstance(model, Recommender)]
+    if trained and test is None:
+        data, test = seeded(trained[0].data, seed), data
+    _require_trained_on(data, trained)
+    if test is None:
+        plan: Folds | Dataset = Folds(split or data.validation, folds)
+    elif split is not None or folds != 1:
+        raise SettingError("With test data or a trained model nothing is cut, so leave out the split and the folds.")
+    else:
+        plan = test if isinstance(test, Dataset) else load(test, **vars(reading))
+    if answers and folds != 1:
+        raise SettingError("Another tool's answers are for one cut of the data, so leave out the folds.")
+    deciding = deciding_measure(metric, cutoffs, data)
+    contest = Contest(data, plan, contenders, answers or {}, reading, max(cutoffs), threads)
+    done = []
+    with bar("Folds", contest.fold_count) as advance:
+        for fold in map(contest.run, range(contest.fold_count)):
+            done.append(fold)
+            advance()
+    results = Evaluation(data, tuple(done), cutoffs, deciding, contest)
+    return _decided(results, may_switch=metric is None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Results):
+    contest: Contest
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        plan, feedback, models = self.contest.test, self.folds[0].truth.feedback, self.contest.models
+        return {
+            "data": self.data.description,
+            "split": plan.split if isinstance(plan, Folds) else "given",
+            "held_out": str(plan) if isinstance(plan, Folds) else f"the given test data, {plan.description}",
+            "folds": len(self.folds),
+            "seed": self.data.seed,
+            "liked": feedback.liked if feedback.has_ratings else None,
+            "k": list(self.cutoffs),
+            "models": {
+                name: spec_of(one.model if isinstance(one, Recommender) else one) for name, one in models.items()
+            },
+            "version": version("recblend"),
+        }
+
+    def report(self, path: PathLike) -> None:
+        """Writes one HTML page that needs no network."""
+        from recblend.report.page import page
+        from recblend.workflows.sweeping import weight_sweep
+
+        check_output(path)
+        cut, _ = self.contest.cut(0)
+        html = page(self, cut, weight_sweep(self.contest, cut, self.metric, self.cutoffs[0]))
+        with replacing(path) as file:
+            file.write(html.encode())
+
+    def split_tables(self) -> dict[str, pl.DataFrame]:
+        """The first fold, for another tool: `train`, `test` and, where the split has them, `history` and `candidates`."""
+        cut, truth = self.contest.cut(0)
+        data = cut.train
+        tables = {
+            "train": events_table(data.histories, data.users, data.items, data.feedback),
+            "test": events_table(truth.held_out, truth.users, truth.items, truth.feedback),
+        }
+        if cut.known is not data.histories:
+            tables["history"] = events_table(cut.known, data.users, data.items, data.feedback)
+        if cut.candidates is not None:
+            tables["candidates"] = pl.DataFrame({"item": data.items.values.filter(cut.candidates)})
+        return tables
+
+    def _repr_html_(self) -> str:
+        from recblend.report.tables import summary
+
+        return summary(self)
+
+
+def seeded(data: Dataset, seed: int | None) -> Dataset:
+    if not isinstance(data, Dataset):
+        raise DataError(f"The data must be a Dataset, not a {type(data).__name__}. recblend.load makes one.")
+    if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise SettingError(f"seed must be a whole number of at least 0, not {seed!r}.")
+    return data if seed is None else replace(data, seed=int(seed))
+
+
+def deciding_measure(metric: str | None, cutoffs: tuple[int, ...], data: Dataset) -> Measure:
+    measure = Measure.named(metric or "ndcg", cutoffs[0], max(cutoffs))
+    if measure.kind == "reach":
+        raise SettingError(f"More {metric} is not always better, so it cannot decide. Try ndcg, recall or rmse.")
+    if measure.kind == "error" and not data.feedback.has_ratings:
+        raise SettingError(f"{metric} judges predicted ratings, and the data has no ratings. Try ndcg.")
+    return measure
+
+
+def name_of(source: Any) -> str:
+    if isinstance(source, Model | Recommender):
+        return (source if isinstance(source, Model) else source.model).name
+    return Path(source).stem if isinstance(source, str | Path) else str(source)
+
+
+def named(sources: Iterable[Any]) -> dict[str, Any]:
+    """The second of one name gets a number."""
+    names: dict[str, Any] = {}
+    for source in sources:
+        names[_unused(name_of(source), names)] = source
+    return names
+
+
+def _unused(name: str, taken: Mapping[str, Any]) -> str:
+    return next(one for one in (name, *(f"{name} {n}" for n in range(2, len(taken) + 2))) if one not in taken)
+
+
+def _named(models: Any, answers: Mapping[str, Any]) -> dict[str, Model | Recommender]:
+    if not isinstance(answers, Mapping):
+        raise SettingError("answers is a dictionary that names each table, such as {'today': 'lists.csv'}.")
+    given = models if isinstance(models, Mapping) else named(models if isinstance(models, list | tuple) else [models])
+    contenders = {str(name): _contender(source) for name, source in given.items()}
+    if twice := contenders.keys() & answers.keys():
+        raise SettingError(f"'{twice.pop()}' names both a model and a table of answers. Rename one.")
+    if not any(name_of(model) == Popular.name for model in contenders.values()):
+        contenders[_unused(Popular.name, {**contenders, **answers})] = Popular()
+    return contenders
+
+
+def _contender(source: Any) -> Model | Recommender:
+    if isinstance(source, str | Path) and Path(source).suffix == MODEL_FILE_ENDING:
+        return Recommender.load(source)
+    return source if isinstance(source, Recommender) else read_spec(source)
+
+
+def _cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
+    given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else []
+    return tuple(dict.fromkeys(checked_k(one) for one in given or [k]))  # type: ignore[arg-type]
+
+
+def _require_trained_on(data: Dataset, trained: Iterable[Recommender]) -> None:
+    for theirs in (model.data for model in trained if model.data.histories is not data.histories):
+        same_ids = theirs.users.values.equals(data.users.values) and theirs.items.values.equals(data.items.values)
+        ours, others = data.histories, theirs.histories
+        if not (same_ids and np.array_equal(ours.indptr, others.indptr) and np.array_equal(ours.items, others.items)):
+            raise DataError(
+                "A trained model has learned from other data than its rivals. Give its lists as answers instead."
+            )
+
+
+def _decided(results: Evaluation, may_switch: bool) -> Evaluation:
+    """Unless a metric was asked for, ratings decide where only popularity has lists to judge."""
+    rmse = results.measure("rmse")
+    if may_switch and len(results.ranked) < 2 and results.figures(rmse):
+        return replace(results, metric=rmse)
+    if not results.ranked and results.metric.kind == "error":
+        raise SettingError(f"None of the models predicts ratings, so {results.metric.name} cannot decide. Try ndcg.")
+    if not results.ranked:
+        raise DataError(
+            f"No user can be judged. {' '.join(results.counts.notes())} Try another split or a lower --liked."
+        )
+    return results
