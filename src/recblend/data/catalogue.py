@@ -109,7 +109,11 @@ class Catalogue(Record):
         if height == len(self) and not facts:
             return self
         columns = cells_of(ids, facts, self._kinds)
-        table = pl.concat([self.table, self.table.clear(height - len(self))]) if self.table.width else self.table
+        table = (
+            pl.concat([self.table, self.table.clear(height - len(self))], rechunk=True)
+            if self.table.width
+            else self.table
+        )
         for name, cells in columns.items():
             if name not in self._kinds:
                 note = f"The column '{name}' was not there in training. It is shown, but counts only after retraining."

@@ -8,6 +8,7 @@ import polars as pl
 from recblend.arrays import Ints
 from recblend.data.content.block import Block
 from recblend.data.content.cells import rows_of
+from recblend.data.content.embedding import pinned
 from recblend.data.content.kinds import separator_of
 from recblend.data.content.numbers import YEAR, NumberBlock
 from recblend.data.content.terms import UNSPACED, TermBlock
@@ -48,7 +49,7 @@ def blocks_of(
         sources = tuple(name for kind in told_in for name in own if kinds[name] == kind)
         if not sources:
             raise DataError("There is no text to embed. Give a table of items that has a title or a description.")
-        blocks.append(VectorBlock.of("embedding", sources, embed, _prose(table.select(sources)), height))
+        blocks.append(VectorBlock.of("embedding", sources, pinned(embed), _prose(table.select(sources)), height))
     return blocks
 
 

@@ -58,10 +58,10 @@ class TermBlock(Block):
         places = self.vocabulary.is_in(distinct.implode()).arg_true()
         old = self.vocabulary.gather(places)
         new = distinct.filter(~distinct.is_in(old.implode()))
-        vocabulary, spellings = pl.concat([self.vocabulary, new]), self.spellings
+        vocabulary, spellings = pl.concat([self.vocabulary, new], rechunk=True), self.spellings
         if spellings is not None:
             first = terms.group_by("value").agg(pl.col("spelling").min())
-            spellings = pl.concat([spellings, new.replace_strict(*first, return_dtype=pl.String)])
+            spellings = pl.concat([spellings, new.replace_strict(*first, return_dtype=pl.String)], rechunk=True)
         columns = np.append(places.to_numpy(), np.arange(len(self.vocabulary), len(vocabulary))).astype(np.int32)
         codes = terms["value"].cast(pl.Enum(pl.concat([old, new]))).to_physical().to_numpy()
         counts = _counted(terms["row"].to_numpy(), columns[codes], len(rows), len(vocabulary))
