@@ -21,6 +21,7 @@ from recblend.scoring.settings import setting
 
 PREFERENCE = Weighting()
 FIRST_LENGTH = 0.3
+USUAL_CUT = 6.5
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,32 @@ class ALS(Model):
     name = "als"
     factors: int = setting(64, "Length of each user's and item's vector", 1, 4096, (8, 256), True)
     iterations: int = setting(10, "Sweeps over users and items", 1, 10_000, (4, 20))
-    regularization: float = setting(30.0, "Ridge penalty on the vectors", 0, 1e9, (1, 1000), True)
-    alpha: float = setting(4.0, "Confidence that a plain like adds to the 1 of any cell", 0, 1e6, (0.3, 50), True)
+    regularization: float | None = setting(None, "Ridge penalty; by default it follows alpha", 0, 1e9, (3, 500), True)
+    alpha: float = setting(10.0, "Confidence that a plain like adds to the 1 of any cell", 0, 1e6, (0.3, 50), True)
     content: float = setting(0.3, "How freely features pull the vectors; 0 leaves them out", 0, 1e3, (0.01, 10), True)
 
     def fit(self, data: Dataset) -> "Factors":
         needed = 4 * padded(self.factors) * (data.n_users + 2 * data.n_items) + 8 * len(data.histories.items)
         require_memory(needed, f"als with {self.factors} factors", "Ask for fewer.")
         preferences = without_zeros(PREFERENCE.matrix(data.histories, data.feedback))
-        users = _Side(self, preferences, data.attributes.features)
-        items = _Side(self, preferences.transposed(), data.catalogue.features)
+        penalty = self.penalty(int(data.histories.item_counts.max(initial=0)))
+        users = _Side(self, penalty, preferences, data.attributes.features)
+        items = _Side(self, penalty, preferences.transposed(), data.catalogue.features)
         items.factors[:] = self.first_factors(items.active, data.rng())
         with threads(None):
             for solved, fixed in track([(users, items), (items, users)] * self.iterations, "Fitting factors"):
-                solved.improve(fixed.factors, self._align(fixed, solved))
-            diagonal = self._align(items, users)
-        return Factors(self, items.factors, diagonal, items.active, items.weights, users.weights).extend(data)
+                solved.improve(fixed.factors, solved.align_with(fixed))
+            diagonal = users.align_with(items)
+        pulls = penalty * users.weights
+        return Factors(self, items.factors, diagonal, items.active, items.weights, pulls).extend(data)
+
+    def penalty(self, top_count: int) -> float:
+        """A penalty wipes out each direction whose singular value is below about `penalty / (1 + alpha)`.
+
+        The root of the most popular item's count is a floor under the strongest, so small data gets less.
+        """
+        by_default = (1 + self.alpha) * min(USUAL_CUT, 0.4 * top_count**0.5)
+        return by_default if self.regularization is None else self.regularization
 
     def first_factors(self, active: Flags, rng: np.random.Generator) -> Floats:
         """Where items start from. Users start from 0."""
@@ -54,27 +65,27 @@ class ALS(Model):
         factors *= FIRST_LENGTH / self.factors**0.5
         return factors
 
-    def _align(self, fixed: "_Side", solved: "_Side") -> Floats:
-        turn, diagonal = eigenbasis(gram_of(fixed.factors), self.factors, self.regularization)
-        for matrix in fixed.factors, fixed.weights, solved.factors, solved.weights:
-            rotate(matrix, turn)
-        return diagonal
-
 
 class _Side:
     """The users or the items during training. The penalty pulls each vector towards `its features @ weights`."""
 
-    def __init__(self, model: ALS, preferences: Sparse, features: Sparse) -> None:
-        self.model, self.preferences, self.active = model, preferences, preferences.lengths > 0
+    def __init__(self, model: ALS, penalty: float, preferences: Sparse, features: Sparse) -> None:
+        self.model, self.penalty, self.preferences, self.active = model, penalty, preferences, preferences.lengths > 0
         self.factors = aligned_zeros(len(preferences), padded(model.factors))
         self.weights = np.zeros((features.width if model.content else 0, padded(model.factors)), np.float32)
         if len(self.weights):
             self.features = features.unit_rows().where(np.repeat(self.active, features.lengths))
             self.transposed = self.features.transposed()
 
+    def align_with(self, fixed: Self) -> Floats:
+        turn, diagonal = eigenbasis(gram_of(fixed.factors), self.model.factors, self.penalty)
+        for matrix in fixed.factors, fixed.weights, self.factors, self.weights:
+            rotate(matrix, turn)
+        return diagonal
+
     def improve(self, other: Floats, diagonal: Floats) -> None:
         model = self.model
-        pull = sparse_times_dense(self.features, model.regularization * self.weights) if len(self.weights) else None
+        pull = sparse_times_dense(self.features, self.penalty * self.weights) if len(self.weights) else None
         solve_rows(self.preferences, self.factors, other, diagonal, model.alpha, pull)
         if len(self.weights):
             improve_ridge(self.weights, self.features, self.transposed, self.factors, 1 / model.content)
@@ -89,7 +100,7 @@ class Factors(Scorer):
     diagonal: Annotated[Floats, "factors"]  # the trained items' Gram matrix plus the penalty
     trained: Annotated[Flags, "items"]
     item_weights: Annotated[Floats, "item_features factors"]
-    user_weights: Annotated[Floats, "user_features factors"]
+    user_pulls: Annotated[Floats, "user_features factors"]  # weights times the penalty
 
     def profiles(self, queries: Queries) -> Floats:
         """Each query's vector; NaN where there is nothing to go by."""
@@ -128,9 +139,9 @@ class Factors(Scorer):
         return replace(grown, factors=factors)
 
     def _pull(self, queries: Queries) -> Floats | None:
-        if queries.attributes is None or not len(self.user_weights):
+        if queries.attributes is None or not len(self.user_pulls):
             return None
-        return self.model.regularization * _placed(queries.attributes, self.user_weights)
+        return _placed(queries.attributes, self.user_pulls)
 
     def _solved(self, preferences: Sparse, pull: Floats | None, aim: float = 1) -> Floats:
         solved = np.zeros((len(preferences), len(self.diagonal)), np.float32)

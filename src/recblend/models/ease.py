@@ -24,9 +24,9 @@ class EASE(Model):
     """No item predicts itself, so a seen item's score is what the rest of the history says of it."""
 
     name = "ease"
-    regularization: float = setting(200.0, "Ridge penalty on the links", 1e-3, 1e9, (5, 5000), True)
+    regularization: float = setting(100.0, "Ridge penalty on the links", 1e-3, 1e9, (5, 5000), True)
     values: Values = setting("preference", "What an event counts as", search=("preference", "positive", "seen"))
-    damping: float = setting(0.5, "A user counts as their number of events to the power of minus this", 0, 2, (0, 1))
+    damping: float = setting(0.0, "A user counts as their number of events to the power of minus this", 0, 2, (0, 1))
     content: float = setting(0.0, "Weight of item features, which join the users as extra rows", 0, 1e6, (0, 30))
     head: int | None = setting(None, "Model only this many of the most popular items", 1)
 

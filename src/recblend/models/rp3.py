@@ -19,8 +19,8 @@ class RP3(Model):
 
     name = "rp3"
     neighbours: int = setting(200, "Links kept for each item", 1, 100_000, (20, 1000), True)
-    alpha: float = setting(0.8, "Power of each step's chance; lower lets heavy users count for more", 0, 2, (0.2, 1.2))
-    beta: float = setting(0.3, "Power of popularity that divides a score", 0, 2, (0.0, 0.8))
+    alpha: float = setting(0.6, "Power of each step's chance; lower lets heavy users count for more", 0, 2, (0.2, 1.2))
+    beta: float = setting(0.45, "Power of popularity that divides a score", 0, 2, (0.0, 0.8))
 
     def fit(self, data: Dataset) -> LinkScorer:
         likes = without_zeros(Weighting("positive").matrix(data.histories, data.feedback))
