@@ -1,0 +1,1 @@
+"""Times recblend beside its peers: `python -m benchmarks --help`."""
