@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from recblend.cli import answer, evaluate, inspect, train
+from recblend.cli import answer, demo, evaluate, inspect, train
 from recblend.cli.console import complain, show_warning
 from recblend.errors import RecblendError
 
@@ -20,6 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command()(demo.demo)
 app.command()(train.train)
 app.command()(answer.recommend)
 app.command()(answer.predict)

@@ -1,0 +1,136 @@
+"""`recblend demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from recblend.cli.console import note, print_table, printable, progress_bars
+from recblend.cli.options import Spec, Threads
+from recblend.errors import RecblendError
+from recblend.storage.atomic import replacing
+from recblend.storage.tables import write_csv
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from recblend.data.dataset import Dataset
+    from recblend.recommender import Recommender
+    from recblend.scoring.protocol import Model
+
+SHOWN = 5
+COMPARED = {
+    "weighted": "hybrid: 0.6 als + 0.4 content",
+    "two-step": "hybrid: content x svd",
+    "switching": "hybrid: als, or content where data is scarce",
+    "als": "collaborative",
+    "svd": "collaborative",
+    "content": "content-based",
+    "popular": "the same list for all",
+}
+
+
+def demo(
+    source: Annotated[
+        Literal["generated", "movielens"],
+        Argument(metavar="[generated|movielens]", help="'movielens' downloads ml-latest-small (1 MB) from GroupLens."),
+    ] = "generated",
+    model: Spec = "auto",
+    save_data: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Only write the data as CSV files, to try the other commands on.")
+    ] = None,
+    threads: Threads = None,
+) -> None:
+    """Train on example films, show lists with reasons, and compare hybrids with their members."""
+    from recblend.data.loading import load
+    from recblend.recommender import train
+    from recblend.storage.specs import read_spec
+
+    settings = read_spec(model)
+    tables = _movielens() if source == "movielens" else _generated()
+    if save_data:
+        _save(tables, save_data)
+        return
+    data = load(tables["ratings"], items=[tables["movies"], tables["tags"]])
+    note(f"Training {settings.name} on {data.description}. The first run also compiles, which takes longer.")
+    with progress_bars():
+        trained = train(data, settings, threads=threads)
+    _show_lists(trained, tables["ratings"].join(tables["movies"], on="item"))
+    _compare(data, settings, threads)
+    print("\nNext, with your own files: recblend train ratings.csv --items movies.csv --output films.recblend")
+
+
+def _generated() -> "dict[str, pl.DataFrame]":
+    from recblend.demo.films import generated
+
+    print("This data is generated: every film, person and rating is invented.", flush=True)
+    return generated()._asdict()
+
+
+def _movielens() -> "dict[str, pl.DataFrame]":
+    import polars as pl
+
+    from recblend.demo import movielens
+
+    print(movielens.TERMS, flush=True)
+    folder = movielens.cache_folder()
+    if movielens.damaged_files(folder):
+        note(f"Downloading {movielens.ADDRESS}")
+        movielens.download(folder)
+    print(printable(f"The full terms are in {folder / 'README.txt'}"), flush=True)
+    names = {"userId": "user", "movieId": "item"}
+    return {name: pl.read_csv(folder / f"{name}.csv").rename(names, strict=False) for name in movielens.TABLES}
+
+
+def _save(tables: "dict[str, pl.DataFrame]", folder: Path) -> None:
+    files = {folder / f"{name}.csv": table for name, table in tables.items()}
+    if taken := [path for path in files if path.exists()]:
+        raise RecblendError(f"{taken[0]} exists already. Name a new folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RecblendError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    for path, table in files.items():
+        with replacing(path) as file:
+            write_csv([table], file)
+    note(f"Wrote {', '.join(map(str, files))}.")
+
+
+def _show_lists(trained: "Recommender", ratings: "pl.DataFrame") -> None:
+    import polars as pl
+
+    def show(title: str, lists: "pl.DataFrame") -> None:
+        print()
+        print_table(["", "film", "why"], lists.select("rank", "title", "reason").iter_rows(), title)
+
+    user = ratings["user"].min()
+    best = ratings.filter(user=user).sort("rating", "timestamp", "item", descending=True).head(SHOWN)
+    print()
+    print_table(
+        ["film", "genres", "stars"],
+        best.select("title", "genres", pl.col("rating").cast(str)).iter_rows(),
+        f"What user {user!s} liked most",
+    )
+    show(f"For user {user!s}", trained.recommend([user], SHOWN, explain=True))
+
+    famous = ratings.filter(pl.col("genres").str.contains("Sci-Fi")).group_by("item", "title").len()
+    item, title, _ = famous.sort("len", "item").row(-1)
+    show(f"For a new visitor who likes {title}", trained.recommend(history=[item], k=SHOWN, explain=True))
+
+
+def _compare(data: "Dataset", model: "Model", threads: int | None) -> None:
+    from recblend.evaluation.wording import with_margin
+    from recblend.workflows.evaluating import evaluate
+
+    name = model.name + " (as trained above)" * (model.name in COMPARED)
+    kinds = {name: "hybrid: a learned blend; the default" if name == "auto" else ""} | COMPARED
+    with progress_bars():
+        results = evaluate(data, {one: model if one == name else one for one in kinds}, threads=threads)
+    recalls = {figure.model: with_margin(figure) for figure in results.figures(results.measure("recall"))}
+    print()
+    print_table(
+        ["model", "kind", results.metric.label, results.measure("recall").label],
+        [[one.model, kinds[one.model], with_margin(one), recalls[one.model]] for one in results.ranked],
+        f"Trained again without {results.protocol['held_out']}, and asked to find them",
+    )
+    print(printable(f"\n{results.verdict}"))

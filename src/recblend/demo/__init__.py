@@ -1,0 +1,1 @@
+"""Data to try recblend on: a generated catalogue of films, or MovieLens."""
