@@ -34,12 +34,11 @@ class Bias(Model):
 
     name = "bias"
     item_damping: float = setting(3.0, "Average ratings imagined for each item", 0, 1e9, (0.5, 50), True)
-    user_damping: float = setting(4.0, "Average ratings imagined for each user", 0, 1e9, (0.5, 50), True)
+    user_damping: float = setting(3.0, "Average ratings imagined for each user", 0, 1e9, (0.5, 50), True)
 
     def fit(self, data: Dataset) -> "Biases":
         self.require_ratings(data)
-        histories, scale = data.histories, data.feedback
-        mean = float(histories.values.mean(dtype=np.float64)) if len(histories.values) else (scale.low + scale.high) / 2
+        histories, mean = data.histories, mean_rating(data)
         biases = Biases(self, mean, np.zeros(data.n_items, np.float32))
         for _ in range(SWEEPS):
             left = histories.values - np.repeat(biases.levels(histories), histories.lengths)
@@ -79,6 +78,20 @@ class Biases(RatingScorer):
     def extend(self, data: Dataset) -> Self:
         """Fits again, so that new ratings count too."""
         return self.model.fit(data)  # type: ignore[return-value]
+
+
+def mean_rating(data: Dataset) -> float:
+    ratings, scale = data.histories.values, data.feedback
+    return float(ratings.mean(dtype=np.float64)) if len(ratings) else (scale.low + scale.high) / 2
+
+
+def standardised(data: Dataset) -> tuple[Floats, float, float]:
+    """The ratings with mean 0 and deviation 1, so that one set of defaults suits every scale; and those two figures."""
+    mean = mean_rating(data)
+    centred = data.histories.values - np.float32(mean)
+    deviation = float(np.sqrt(np.square(centred).sum(dtype=np.float64) / max(len(centred), 1))) or 1.0
+    centred /= np.float32(deviation)
+    return centred, mean, deviation
 
 
 def explain_biases(mean: float, user: float, item: float) -> Explanation:

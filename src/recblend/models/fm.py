@@ -1,0 +1,182 @@
+"""A Bayesian factorisation machine (Freudenthaler et al., 2011) over ids, who rated what, time and features.
+
+Each dimension of a user or an item is a sum over its features, plus a part of its own, and the rating is the product
+of the two vectors. Every user and item has its own level of noise.
+"""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Annotated, Self
+
+import numpy as np
+
+from recblend.arrays import Doubles, Flags, Floats, Ints
+from recblend.data.catalogue import Catalogue
+from recblend.data.content.rows import side_by_side
+from recblend.data.dataset import Dataset
+from recblend.kernels.bins import mean_bins
+from recblend.kernels.lanes import padded
+from recblend.kernels.pool import run_each, threads
+from recblend.kernels.products import sparse_times_dense
+from recblend.kernels.sparse import Sparse
+from recblend.memory import require_memory
+from recblend.models.bias import standardised
+from recblend.models.fm_chain import ITEM_STEADINESS, USER_STEADINESS, Chain, Design
+from recblend.models.fm_summary import Summary
+from recblend.models.tastes import FIRST_FACTOR, Tastes
+from recblend.progress import track
+from recblend.scoring.protocol import Model
+from recblend.scoring.queries import Queries, Weighting
+from recblend.scoring.settings import setting
+
+COUNT_KNOTS = np.arange(12) * 0.8  # of the logarithm of a count
+ERAS = 8
+HABITS = 1 + len(COUNT_KNOTS) + ERAS
+HABIT_GROUPS = np.repeat([1, 2, 3], [1, len(COUNT_KNOTS), ERAS])
+BURN_IN, LONGEST_BURN_IN = 0.25, 15
+THINNING = 2
+SPARE_FACTORS = 4
+# A draw's variance holds all else fixed, which understates how far one rating moves an item.
+BLUR_MARKUP = 1.5
+
+
+@dataclass(frozen=True)
+class FM(Model):
+    """Averages the draws of Gibbs chains. Every prior is learned, so there is no penalty to tune."""
+
+    name = "fm"
+    factors: int = setting(24, "Length of each user's and item's vector", 1, 256, (8, 48), True)
+    iterations: int = setting(100, "Sweeps of each chain", 1, 100_000, (40, 300), True)
+    chains: int = setting(2, "Chains, which run side by side", 1, 64)
+
+    def fit(self, data: Dataset) -> "Posterior":
+        self.require_ratings(data)
+        histories, width = data.histories, padded(FIRST_FACTOR + self.factors + SPARE_FACTORS)
+        rows = data.n_users + 3 * data.n_items + data.catalogue.features.width + data.attributes.features.width
+        needed = 64 * len(histories.items) + self.chains * (32 * len(histories.items) + 24 * width * rows)
+        require_memory(
+            needed, f"fm with {self.factors} factors and {self.chains} chains", "Ask for fewer, or try 'mf'."
+        )
+        ratings, mean, deviation = standardised(data)
+        eras = np.zeros(0) if histories.times is None or not len(ratings) else _eras(histories.times)
+        users, items = _designs(data, eras)
+        typical = users.features.scaled(columns=users.counts / max(len(ratings), 1)).row_sums()
+        with threads(None):
+            summary = self._sample(data, users, items, ratings, typical, width)
+            loadings, pulls = (
+                deviation * summary.mean_of(summary.loadings, width),
+                summary.mean_of(summary.pulls, width),
+            )
+            taste = typical @ pulls
+            offsets = deviation * summary.verdicts / summary.draws - loadings @ taste
+        listed, traits = data.n_items, HABITS + data.attributes.features.width
+        return Posterior(
+            self.name,
+            mean,
+            offsets[:listed],
+            loadings[:listed],
+            summary.trust / summary.draws,
+            summary.blur * (BLUR_MARKUP * deviation**2 / summary.draws),
+            taste,
+            deviation**2 * summary.noise / summary.draws,
+            USER_STEADINESS,
+            eras,
+            pulls[:traits],
+            pulls[traits:],
+            np.column_stack([offsets[listed:], loadings[listed:]]),
+            histories.item_counts > 0,
+        ).extend(data)
+
+    def _sample(
+        self, data: Dataset, users: Design, items: Design, ratings: Floats, typical: Floats, width: int
+    ) -> Summary:
+        chains = [Chain(users, items, ratings, self.factors, data.rng(chain)) for chain in range(self.chains)]
+        first_kept = min(int(BURN_IN * self.iterations), LONGEST_BURN_IN)
+        kept = range(self.iterations - 1, first_kept - 1, -THINNING)
+        summaries: list[Summary | None] = [None] * self.chains
+
+        def joined(earlier: Summary | None, later: Summary) -> Summary:
+            return earlier.joined(later, width, items.counts) if earlier else later
+
+        def advance(task: tuple[Chain, Summary | None, bool]) -> Summary | None:
+            chain, summary, keep = task
+            chain.sweep()
+            if not keep:
+                return summary
+            return joined(summary, Summary.of(chain, typical, HABITS + data.catalogue.features.width))
+
+        for sweep in track(range(self.iterations), "Sampling factors"):
+            summaries = run_each(advance, [(*pair, sweep in kept) for pair in zip(chains, summaries, strict=True)])
+        return reduce(joined, filter(None, summaries))
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior(Tastes):
+    """What a user rated, how much, when, and their attributes set the prior mean of their taste."""
+
+    eras: Annotated[Doubles, "eras"]
+    trait_pulls: Annotated[Floats, "traits width"]  # of habits, then of attributes
+    item_pulls: Annotated[Floats, "items width"]
+    placing: Annotated[Floats, "content placed"]  # from habits and content to an offset and a loading
+    rated: Annotated[Flags, "items"]
+
+    def _priors(self, queries: Queries) -> Floats:
+        histories = queries.histories
+        priors = _habits(histories.indptr, histories.times, self.eras) @ self.trait_pulls[:HABITS]
+        priors += sparse_times_dense(queries.weights(Weighting("seen")).unit_rows(), self.item_pulls)
+        if queries.attributes is not None:
+            priors += _summed(queries.attributes, self.trait_pulls[HABITS:])
+        return priors
+
+    def extend(self, data: Dataset) -> Self:
+        """Places every item that had no ratings in training by its content."""
+        grown = super().extend(data)
+        unrated = np.flatnonzero(~grown.rated).astype(np.int32)
+        placed = _summed(data.catalogue.features.take(unrated), self.placing[HABITS:])
+        placed += _habits(np.zeros(2, np.int64), None, self.eras) @ self.placing[:HABITS]
+        offsets, loadings, pulls = grown.offsets.copy(), grown.loadings.copy(), grown.item_pulls.copy()
+        offsets[unrated], loadings[unrated], pulls[unrated] = placed[:, 0], placed[:, 1:], 0
+        return replace(grown, offsets=offsets, loadings=loadings, item_pulls=pulls)
+
+    def is_sound(self) -> bool:
+        fits = (
+            min(len(self.trait_pulls), len(self.placing)) >= HABITS and self.placing.shape[1] == len(self.typical) + 1
+        )
+        return super().is_sound() and fits and len(self.eras) <= ERAS
+
+
+def _eras(times: Doubles) -> Doubles:
+    return np.unique(np.quantile(times, np.linspace(0, 1, ERAS)))
+
+
+def _habits(indptr: np.ndarray, times: Doubles | None, eras: Doubles) -> Floats:
+    """For each row of events: a constant, how many there are, and how they spread over the eras."""
+    habits = np.zeros((len(indptr) - 1, HABITS), np.float32)
+    habits[:, 0] = 1
+    mean_bins(np.arange(len(indptr)), np.log(np.maximum(np.diff(indptr), 1)), COUNT_KNOTS, habits, 1)
+    if times is not None and len(eras) > 1:
+        mean_bins(indptr, times, eras, habits, HABITS - ERAS)
+    return habits
+
+
+def _designs(data: Dataset, eras: Doubles) -> tuple[Design, Design]:
+    histories = data.histories
+    seen = Weighting("seen").matrix(histories, data.feedback)
+    audiences = seen.transposed()
+    times = None if histories.times is None else histories.times[np.argsort(histories.items, kind="stable")]
+    users = _features(_habits(seen.indptr, histories.times, eras), data.attributes, seen)
+    items = _features(_habits(audiences.indptr, times, eras), data.catalogue, audiences)
+    return Design(histories.users, *users, USER_STEADINESS), Design(histories.items, *items, ITEM_STEADINESS)
+
+
+def _features(habits: Floats, catalogue: Catalogue, partners: Sparse) -> tuple[Sparse, Ints]:
+    """Rows without ratings tell nothing, so the chain is spared their features."""
+    features = side_by_side([Sparse.of(habits), catalogue.features, partners.unit_rows()], len(habits))
+    features = features.where(np.repeat(partners.lengths > 0, features.lengths))
+    of_partners = HABIT_GROUPS[-1] + 1
+    groups = [HABIT_GROUPS, of_partners + 1 + catalogue.feature_blocks, np.full(partners.width, of_partners)]
+    return features.transposed(), np.concatenate(groups).astype(np.int32)
+
+
+def _summed(features: Sparse, effects: Floats) -> Floats:
+    return sparse_times_dense(features.where(features.indices < len(effects)), effects)
