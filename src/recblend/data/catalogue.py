@@ -91,7 +91,7 @@ class Catalogue(Record):
         return notes + [ColumnNote(name, "ignore", "not content") for name in self.table.columns if name not in used]
 
     def matching(self, column: str, values: Any) -> Flags:
-        """The rows that have this value, or any of these, in the column. Do not write to the result."""
+        """The rows that have this value, or any of these, in the column."""
         return self._finder.matching(column, values)
 
     def shared(self, item: int, other: int) -> tuple[str, ...]:
@@ -150,14 +150,10 @@ class Catalogue(Record):
             return False
         widths = np.array([block.features(slice(0, 0)).width for block in self.blocks], np.int32)
         owners, columns = self.feature_blocks, self.feature_columns
-        return (
-            len(owners) == self.features.width
-            and bool(
-                ((owners >= 0) & (owners < len(widths))).all() and ((columns >= 0) & (columns < widths[owners])).all()
-            )
-            and self.remarks.schema == REMARKS
-            and bool(self.remarks["row"].is_between(0, len(self) - 1).all())
-        )
+        if len(owners) != self.features.width or not np.isin(owners, np.arange(len(widths))).all():
+            return False
+        remarks_fit = self.remarks.schema == REMARKS and self.remarks["row"].is_between(0, len(self) - 1).all()
+        return remarks_fit and bool(((columns >= 0) & (columns < widths[owners])).all())
 
     @cached_property
     def _kinds(self) -> dict[str, str]:
@@ -169,7 +165,8 @@ class Catalogue(Record):
     @cached_property
     def _finder(self) -> Finder:
         listed = [block for block in self.blocks if isinstance(block, TermBlock) and block.kind in LISTED]
-        return Finder(self.table, {block.name: block.separator for block in listed})
+        years = {one.name: one.values for one in self.blocks if isinstance(one, NumberBlock) and one.kind == "year"}
+        return Finder(pl.DataFrame(self.table.to_dict() | years), {block.name: block.separator for block in listed})
 
     def _remarks_after(self, columns: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
         remarks = self.remarks

@@ -25,6 +25,7 @@ from recblend.scoring.queries import Queries, Values, Weighting
 from recblend.scoring.settings import setting
 
 SHRINKAGE = 0.5  # the similarity that a predicted rating imagines to an item rated just as the biases expect
+NUMBERS_WEIGHT = 0.5  # Two items share a bin by chance far more often than a word.
 MOST_NAMED = 10  # parts of an explanation that say what is shared
 
 
@@ -38,7 +39,7 @@ class Content(Model):
     )
     columns: tuple[str, ...] = setting((), "Columns to use, each as NAME, NAME:counts or NAME:tfidf; by default all")
     numbers: bool = setting(True, "Whether the default columns include numbers and dates", search=(True, False))
-    balanced: bool = setting(True, "Whether each column counts the same, however long it is", search=(True, False))
+    balanced: bool = setting(True, "Whether each column of terms counts the same, however long", search=(True, False))
     values: Values | None = setting(None, "What an event counts as; by default the preference, or seen for 'highest'")
 
     def __post_init__(self) -> None:
@@ -51,10 +52,16 @@ class Content(Model):
     def fit(self, data: Dataset) -> "Likeness":
         if not data.catalogue.blocks:
             self.require_content(data)
-        matrices = [block.matrix(tfidf) for block, tfidf in self._chosen(data.catalogue.blocks)]
-        vectors = side_by_side([one.unit_rows() if self.balanced else one for one in matrices], data.n_items)
+        matrices = [self._matrix(block, tfidf) for block, tfidf in self._chosen(data.catalogue.blocks)]
+        vectors = side_by_side(matrices, data.n_items)
         biases = Bias().fit(data) if data.feedback.has_ratings else None
         return Likeness(self, data.catalogue, vectors.unit_rows(), biases)
+
+    def _matrix(self, block: Block, tfidf: bool | None) -> Sparse:
+        matrix = block.matrix(tfidf)
+        if isinstance(block, NumberBlock):
+            return matrix.with_values(NUMBERS_WEIGHT * matrix.values)
+        return matrix.unit_rows() if self.balanced else matrix
 
     def _chosen(self, blocks: tuple[Block, ...]) -> list[tuple[Block, bool | None]]:
         if not self.columns:
@@ -102,7 +109,9 @@ class Likeness(Scorer):
         assert self.biases is not None
         strayed = self.biases.residuals(queries.histories)
         mass = self._links.spread(queries.weights(Weighting("seen")), items)
-        return self.biases.score(queries, items) + self._links.spread(strayed, items) / (np.abs(mass) + SHRINKAGE)
+        ratings = self.biases.score(queries, items)
+        ratings += self._links.spread(strayed, items) / (np.abs(mass) + SHRINKAGE)
+        return ratings
 
     @property
     def predicts_ratings(self) -> bool:

@@ -16,7 +16,7 @@ from recblend.errors import DataError, LimitError
 MAX_TEXT = 1_000_000  # characters in one cell
 SHORTEST_RUN = 4  # of numbered columns that make a vector
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-BRACKETED_NUMBERS = rf"^[\[({{]\s*{NUMBER}(?:[\s,;]+{NUMBER})+[\s,]*[\])}}]$"
+WRITTEN_NUMBERS = rf"^([\[({{]\s*({NUMBER}[\s,;]+)*({NUMBER})?\s*[\])}}]|{NUMBER}([\s,;|]+{NUMBER}){{3,}})$"
 VECTOR = pl.List(pl.Float32)
 
 
@@ -68,7 +68,7 @@ def merged(cells: pl.DataFrame, height: int, kind: str) -> pl.Series:
         counted = cells.group_by("row", "value").len().sort("row", "len", "value", descending=[False, True, False])
         if kind == "number" and cells["value"].dtype.is_numeric():
             cells = cells.group_by("row").agg(pl.col("value").sort().get(pl.len() // 2))
-        elif kind in ("title", "date", "number", "ignore") or counted["row"].is_unique().all():
+        elif kind in ("title", "date", "number", "flag", "ignore") or counted["row"].is_unique().all():
             cells = counted.unique("row", keep="first")
         else:
             texts = counted.with_columns(as_text(counted["value"]))
@@ -79,7 +79,7 @@ def merged(cells: pl.DataFrame, height: int, kind: str) -> pl.Series:
 
 
 def _with_runs_as_vectors(columns: pl.DataFrame, kinds: Mapping[str, str]) -> list[pl.Series]:
-    """`emb_0`, `emb_1`, ... become `emb`. In a table with no header, or of whole numbers, numbering means nothing."""
+    """`emb_0`, `emb_1`, ... become `emb`. Columns of whole numbers, or numbered by year, stay as they are."""
     runs: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for column in columns:
         numbered = re.fullmatch(r"(.*?)[ _.-]*(\d+)", column.name)
@@ -88,7 +88,7 @@ def _with_runs_as_vectors(columns: pl.DataFrame, kinds: Mapping[str, str]) -> li
     for stem, run in runs.items():
         names = [name for _, name in sorted(run)]
         floats = sum(columns.schema[name].is_float() for name in names)
-        looks_like_one = len(names) >= SHORTEST_RUN and floats > 0.9 * len(names)
+        looks_like_one = len(names) >= SHORTEST_RUN and floats > 0.9 * len(names) and min(run)[0] < 100
         if stem not in columns.columns and (kinds[stem] == "vector" if stem in kinds else looks_like_one):
             vector = pl.concat_list(pl.col(names).cast(pl.Float32))
             columns = columns.with_columns(vector.alias(stem)).drop(names)
@@ -106,8 +106,8 @@ def _plain(values: pl.Series, kind: str | None) -> pl.Series:
             return values.cast(VECTOR)
         values = values.cast(pl.List(pl.String)).list.join("|")
     elif values.dtype.is_nested():
-        texts = [None if one is None else json.dumps(one, ensure_ascii=False, default=str) for one in values.to_list()]
-        values = pl.Series(values.name, texts, pl.String)
+        dumps = [None if one is None else json.dumps(one, ensure_ascii=False, default=str) for one in values.to_list()]
+        values = pl.Series(values.name, dumps, pl.String)
     if values.dtype.is_float() or values.dtype.is_decimal():
         values = values if values.dtype == pl.Float32 else values.cast(pl.Float64)
         return values.set(~values.is_finite().fill_null(True), None)
@@ -118,18 +118,21 @@ def _plain(values: pl.Series, kind: str | None) -> pl.Series:
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
     texts = values.cast(pl.String).str.strip_chars().replace("", None)
-    if kind == "vector" or (kind is None and texts.count() and texts.str.contains(BRACKETED_NUMBERS).all()):
+    if kind == "vector" or (kind is None and texts.str.contains(WRITTEN_NUMBERS).all()):
         numbers = texts.str.extract_all(NUMBER).cast(pl.List(pl.Float64))
-        if kind or _are_vectors(numbers if texts.str.contains(".", literal=True).any() else numbers.cast(pl.List(int))):
+        if kind and not texts.str.contains(r"\d|^\[\s*\]$").all():
+            return texts  # for the block to refuse
+        if kind or _are_vectors(numbers):
             return numbers.cast(VECTOR)
     return texts
 
 
 def _are_vectors(lists: pl.Series) -> bool:
-    """Lists of whole numbers are ids of categories, unless all are of one length."""
-    lengths = lists.list.len().drop_nulls()
-    is_float = isinstance(lists.dtype, pl.List) and lists.dtype.inner.is_float()
-    return is_float or (lengths.n_unique() == 1 and lengths[0] >= SHORTEST_RUN)
+    """Lists of whole numbers are of categories' ids, unless all have one length and some repeat a number."""
+    lists = lists.filter(lists.list.len() > 0)
+    if (lists.explode() % 1 != 0).any():
+        return True
+    return lists.list.len().n_unique() == 1 and (lists.list.n_unique() < lists.list.len()).any()
 
 
 def _check_length(values: pl.Series, ids: pl.Series, kind: str | None) -> None:

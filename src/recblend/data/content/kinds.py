@@ -16,7 +16,10 @@ SAMPLE = 4000
 TITLE_NAMES = ("title", "name", "headline", "label", "description", "desc")  # the likeliest first
 ID_NAMES = r"\b(ids?|uuid|guid|code|key|sku|isbn\d*|asin|ean|upc|gtin|doi|index|idx|unnamed|zip|zipcode|postcode)\b"
 TAG_NAMES = r"\b(tags?|keywords?)\b"
-CATEGORY_NAMES = r"\b(genre|categor|brand|author|artist|director|actor|cast|publisher|department|aisle|country|city)"
+CATEGORY_NAMES = (
+    r"\b(sub)?(genre|categor|class|type|group|department|aisle|brand|manufacturer|publisher|author|artist|director"
+    r"|actor|cast|country|city|occupation)"
+)
 LINK = r"(?i)^(https?://|www\.|s3://|\S+@\S+\.\w+$)|^\S+\.(jpe?g|png|gif|webp|svg|pdf|html?)$"
 
 
@@ -70,10 +73,13 @@ def _kind(name: str, sample: pl.DataFrame, cells: pl.DataFrame) -> str:
     is_id, is_distinct = bool(re.search(ID_NAMES, name)) or not name, values.n_unique() > 0.9 * len(values)
     several = len(values) > 1.1 * sample["row"].n_unique()
     if values.dtype != pl.String:
-        if is_id or (re.search(f"{CATEGORY_NAMES}\\w*$|{TAG_NAMES}$", name) and values.dtype.is_integer()):
-            return "ignore" if is_id and is_distinct else "list" if several else "category"
         numbers = cells["value"].cast(pl.Float64)
-        return "flag" if ((numbers == 0) | (numbers == 1)).all() else "number"
+        is_label = is_id or re.search(rf"{CATEGORY_NAMES}\w*$|{TAG_NAMES}$", name)
+        if ((numbers == 0) | (numbers == 1)).all() and not is_id:
+            return "flag"
+        if not is_label or (numbers % 1 != 0).any():
+            return "number"
+        return "ignore" if is_id and is_distinct else "list" if several else "category"
     if _share(values.str.contains(LINK)) > 0.5:
         return "ignore"
     if _share(values.str.contains(DATE)) > 0.9:
@@ -83,8 +89,9 @@ def _kind(name: str, sample: pl.DataFrame, cells: pl.DataFrame) -> str:
     if re.search(TAG_NAMES, name) or ("author" in cells.columns and _mean_words(values) <= 4):
         return "tags"
     parts = parts_of(sample, separator_of(sample, "list"))["value"]
-    if len(parts) > len(values) and _mean_words(parts) <= 4:
-        is_plain = _share(values.str.contains(r"\||^\[")) > 0.02 or bool(re.search(CATEGORY_NAMES, name))
+    is_bracketed = _share(values.str.contains(r"^\[.*\]$")) > 0.9
+    if (is_bracketed or len(parts) > len(values)) and _mean_words(parts) <= 6:
+        is_plain = _share(values.str.contains(r"\|")) > 0.02 or is_bracketed or bool(re.search(CATEGORY_NAMES, name))
         if is_plain or parts.n_unique() < 0.5 * len(parts):
             return "list"
     if is_distinct and _mean_words(values) < 1.1 and (is_id or _share(values.str.contains(r"\d")) > 0.9):

@@ -11,6 +11,7 @@ from recblend.arrays import Doubles, Floats, Ints
 from recblend.data.content.block import EVERY_ROW, Block
 from recblend.data.content.cells import NUMBER, merged
 from recblend.data.content.rows import side_by_side
+from recblend.errors import DataError
 from recblend.kernels.sparse import Sparse, bounds_of
 
 BINS = (4, 12, 48)  # Wide bins carry trends, and narrow ones what is particular to a value.
@@ -27,7 +28,9 @@ class NumberBlock(Block):
     def of(cls, name: str, kind: str, source: str, cells: pl.DataFrame, height: int) -> Self:
         values = _read(kind, cells, height)
         known = values[~np.isnan(values)]
-        quantiles = np.quantile(known if len(known) else [0.0], np.linspace(0, 1, BINS[-1] + 1), method="nearest")
+        if not len(known):
+            raise DataError(f"The column '{name}' holds no {kind}s. Give it another kind, such as 'category'.")
+        quantiles = np.quantile(known, np.linspace(0, 1, BINS[-1] + 1), method="nearest")
         return cls(name, kind, (source,), values, quantiles)
 
     def __len__(self) -> int:

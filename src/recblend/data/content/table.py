@@ -10,6 +10,7 @@ from recblend.arrays import Flags
 from recblend.data.content.cells import as_text, merged, rows_of, spelled
 from recblend.data.content.numbers import as_numbers
 from recblend.data.content.terms import VALUE, folded, parts_of
+from recblend.data.ids import id_text
 from recblend.errors import DataError, SettingError
 
 REMEMBERED = 128
@@ -26,13 +27,19 @@ class Finder:
 
     def matching(self, column: str, values: Any) -> Flags:
         several = isinstance(values, Iterable) and not isinstance(values, str)
-        question = column, tuple(str(value).strip() for value in (values if several else [values]))
+        question = (
+            column,
+            tuple(
+                value.strip() if isinstance(value, str) else id_text(value)
+                for value in (values if several else [values])
+            ),
+        )
         answer = self._answers.get(question)
         if answer is None:
             if len(self._answers) >= REMEMBERED:
                 self._answers.clear()
             answer = self._answers[question] = self._found(*question)
-        return answer
+        return answer.copy()
 
     def _found(self, column: str, values: tuple[str, ...]) -> Flags:
         name = spelled(str(column), self._table.columns)
@@ -75,15 +82,18 @@ def with_values(table: pl.DataFrame, name: str, kind: str, cells: pl.DataFrame, 
         for odd in new.filter(numbers.is_null()).drop_nulls().head(1):
             raise DataError(f"The column '{name}' holds numbers, so it cannot be {odd!r}.")
         new = numbers
-    if new.dtype != old.dtype:
-        alike = as_text(new) if old.dtype == pl.String else new.cast(old.dtype, strict=False)
-        if new.dtype.is_numeric() and old.dtype.is_numeric():
-            fits = alike.cast(pl.Float64).eq_missing(new.cast(pl.Float64)).all() or old.dtype.is_float()
-            old, new = (old, alike) if fits else (old.cast(pl.Float64), new.cast(pl.Float64))
-        else:
-            old, new = (old, alike) if alike.count() == new.count() else (as_text(old), as_text(new))
-    return (
-        table.with_columns(old.clone().scatter(rows, new).alias(name))
-        if table.width
-        else pl.DataFrame({name: old.clone().scatter(rows, new)})
-    )
+    old, new = _of_one_type(old, new)
+    return pl.DataFrame(table.to_dict() | {name: old.clone().scatter(rows, new)})
+
+
+def _of_one_type(old: pl.Series, new: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The column keeps its type where the new values fit it."""
+    if old.dtype == new.dtype:
+        return old, new
+    if not new.count():
+        return old, old.clear(len(new))
+    if old.dtype.is_numeric() and new.dtype.is_numeric():
+        alike = new.cast(old.dtype, strict=False)
+        fits = old.dtype.is_float() or alike.cast(pl.Float64).eq_missing(new.cast(pl.Float64)).all()
+        return (old, alike) if fits else (old.cast(pl.Float64), new.cast(pl.Float64))
+    return as_text(old), as_text(new)

@@ -10,7 +10,7 @@ from recblend.arrays import Floats, Ints
 from recblend.data.content.block import EVERY_ROW, Block
 from recblend.data.content.cells import as_text
 from recblend.data.content.rows import rows_per_column, with_rows
-from recblend.kernels.sparse import Sparse, bounds_of
+from recblend.kernels.sparse import Sparse
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 WORD = rf"[{UNSPACED}]|[\w--[{UNSPACED}_]]+"  # Scripts without spaces go by character.
@@ -115,7 +115,8 @@ class TermBlock(Block):
 
 def folded(text: pl.Expr) -> pl.Expr:
     """The spelling in which text is compared."""
-    return text.str.normalize("NFKC").str.to_lowercase()
+    beyond_ascii = pl.when(text.str.len_bytes() > text.str.len_chars()).then(text)  # Normalising is slow.
+    return beyond_ascii.str.normalize("NFKC").fill_null(text).str.to_lowercase()
 
 
 def parts_of(cells: pl.DataFrame, separator: str) -> pl.DataFrame:
@@ -134,6 +135,10 @@ def _words(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _counted(rows: Ints, columns: Ints, height: int, width: int) -> Sparse:
-    pairs, counts = np.unique(rows.astype(np.int64) << 32 | columns, return_counts=True)
-    indptr = bounds_of(np.bincount(pairs >> 32, minlength=height))
+    pairs = rows.astype(np.int64) << 32
+    pairs |= columns
+    pairs.sort()
+    firsts = np.flatnonzero(np.append(True, pairs[1:] != pairs[:-1])[: len(pairs)])
+    pairs, counts = pairs[firsts], np.diff(firsts, append=len(pairs))
+    indptr = np.searchsorted(pairs, np.arange(height + 1, dtype=np.int64) << 32)
     return Sparse(indptr, pairs.astype(np.int32), counts.astype(np.float32), width)

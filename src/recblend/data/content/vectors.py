@@ -1,7 +1,7 @@
 """Vectors: given in a column, or embedded from text."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import polars as pl
@@ -92,6 +92,6 @@ def _stacked(name: str, lists: pl.Series) -> Floats:
     return np.nan_to_num(lists.list.to_array(lengths[0]).to_numpy(), posinf=0, neginf=0)
 
 
-def _sparse(dense: Floats, known: np.ndarray) -> Sparse:
+def _sparse(dense: Floats, known: Any) -> Sparse:
     width = dense.shape[1]
     return Sparse(bounds_of(width * known), np.tile(np.arange(width, dtype=np.int32), len(dense)), dense.ravel(), width)
