@@ -31,7 +31,7 @@ def test_the_generated_films_are_seeded_and_well_formed():
 
 def test_both_behaviour_and_content_have_something_to_teach():
     films = generated(seed=1)
-    results = rb.evaluate(rb.load(films.ratings, items=[films.movies, films.tags]), ["als", "content"])
+    results = rb.evaluate(rb.load(films.ratings, items=[films.movies, films.tags]), [rb.ALS(content=0), "content"])
     assert min(results.value("als"), results.value("content")) > results.value("popular")
 
 

@@ -19,14 +19,15 @@ if TYPE_CHECKING:
     from recblend.scoring.protocol import Model
 
 SHOWN = 5
-COMPARED = {
+KINDS = {
+    "auto": "hybrid: a learned ranker",
     "weighted": "hybrid: 0.6 als + 0.4 content",
+    "weighted, learned": "hybrid: als + content",
     "two-step": "hybrid: content x svd",
-    "switching": "hybrid: als, or content where data is scarce",
     "als": "collaborative",
     "svd": "collaborative",
     "content": "content-based",
-    "popular": "the same list for all",
+    "popular": "one list for all",
 }
 
 
@@ -120,17 +121,22 @@ def _show_lists(trained: "Recommender", ratings: "pl.DataFrame") -> None:
 
 def _compare(data: "Dataset", model: "Model", threads: int | None) -> None:
     from recblend.evaluation.wording import with_margin
+    from recblend.hybrids.two_step import TwoStep
+    from recblend.hybrids.weighted import Weighted
     from recblend.workflows.evaluating import evaluate
 
-    name = model.name + " (as trained above)" * (model.name in COMPARED)
-    kinds = {name: "hybrid: a learned blend; the default" if name == "auto" else ""} | COMPARED
+    weighted, two_step = Weighted(), TwoStep()
+    rivals = {one.name: one for one in (weighted, *weighted.submodels(), two_step, two_step.rating)}
+    rivals["weighted, learned"] = Weighted(learn=True)
+    if model not in rivals.values():
+        rivals[f"your {model.name}" if model.name in rivals else model.name] = model
     with progress_bars():
-        results = evaluate(data, {one: model if one == name else one for one in kinds}, threads=threads)
+        results = evaluate(data, rivals, threads=threads)
     recalls = {figure.model: with_margin(figure) for figure in results.figures(results.measure("recall"))}
     print()
     print_table(
         ["model", "kind", results.metric.label, results.measure("recall").label],
-        [[one.model, kinds[one.model], with_margin(one), recalls[one.model]] for one in results.ranked],
-        f"Trained again without {results.protocol['held_out']}, and asked to find them",
+        [[one.model, KINDS.get(one.model), with_margin(one), recalls[one.model]] for one in results.ranked],
+        f"How well each model finds what was held out: {results.protocol['held_out']}",
     )
     print(printable(f"\n{results.verdict}"))

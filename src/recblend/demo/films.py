@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from recblend.demo.words import DIRECTORS, GENRES, TITLES
+from recblend.demo.words import DIRECTORS, GENRES, TITLES, Words
 
 START, SPAN = 1_672_531_200, 3 * 365 * 86_400  # three years from 2023
 THEMES = [tag for words in GENRES.values() for tag in words.tags]
@@ -28,7 +28,7 @@ class Films(NamedTuple):
     users: pl.DataFrame  # user, age, favourite_genre
 
 
-def generated(n_users: int = 1000, n_films: int = 600, seed: int = 0) -> Films:
+def generated(n_users: int = 600, n_films: int = 1200, seed: int = 0) -> Films:
     rng = np.random.default_rng(seed)
     genres = _genres(rng, n_films)
     themes = np.vstack([genres[0], *genres]) * THEMES_A_GENRE + rng.integers(THEMES_A_GENRE, size=(3, n_films))
@@ -100,12 +100,18 @@ def _watch(rng: np.random.Generator, affinity: Any, arrivals: Any, themes: Any) 
 
 
 def _titles(rng: np.random.Generator, genres: Any) -> list[str]:
-    """A title that comes up again becomes a sequel."""
+    """A title that keeps coming up becomes a sequel."""
     vocabularies, uses, titles = list(GENRES.values()), Counter[str](), []
-    for words in (vocabularies[genre] for genre in genres):
-        noun, other = rng.choice(words.nouns, 2, replace=False)
-        parts = {"adjective": rng.choice(words.adjectives), "place": rng.choice(words.places)}
-        title = str(rng.choice(list(TITLES), p=list(TITLES.values()))).format(noun=noun, other=other, **parts)
+    for genre in genres:
+        title = min((_title(rng, vocabularies[genre]) for _ in range(3)), key=uses.__getitem__)
         uses[title] += 1
         titles.append(title if uses[title] == 1 else f"{title} {uses[title]}")
     return titles
+
+
+def _title(rng: np.random.Generator, words: Words) -> str:
+    noun, other = rng.choice(words.nouns, 2, replace=False)
+    pattern = str(rng.choice(list(TITLES), p=list(TITLES.values())))
+    return pattern.format(
+        adjective=rng.choice(words.adjectives), noun=noun, other=other, place=rng.choice(words.places)
+    )

@@ -21,7 +21,7 @@ class Cascade(Model):
     """`second` orders the best items of `first`. The order of `first` breaks ties, and holds after the shortlist."""
 
     name = "cascade"
-    first: Model = ALS()
+    first: Model = ALS(content=0)
     second: Model = Content()
     shortlist: int = setting(30, "The items that the second member orders", 1, MAX_K, (10, 1000), log=True)
 

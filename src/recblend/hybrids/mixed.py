@@ -30,7 +30,7 @@ class Mixed(Team):
     """Each member fills a share of the list, in proportion to its weight, with its own best items."""
 
     name = "mixed"
-    members: tuple[Member, ...] = (Member(ALS(), 0.6), Member(Content(), 0.4))
+    members: tuple[Member, ...] = (Member(ALS(content=0), 0.6), Member(Content(), 0.4))
     places: int = setting(200, "The places that are filled in turns; the rest go by score", 1, MAX_K)
 
     def fit(self, data: Dataset) -> "MixedScorer":

@@ -23,7 +23,7 @@ class Switching(Model):
     where that has no opinion."""
 
     name = "switching"
-    warm: Model = ALS()
+    warm: Model = ALS(content=0)
     cold: Model = Content()
     user_events: int = setting(3, "The events that a user needs for the warm member", search=(0, 30))
     item_events: int = setting(1, "The events that an item needs for the warm member", search=(0, 10))

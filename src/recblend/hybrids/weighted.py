@@ -26,7 +26,7 @@ class Weighted(Team):
     """Adds up the members' normalised scores, and averages their predicted ratings."""
 
     name = "weighted"
-    members: tuple[Member, ...] = (Member(ALS(), 0.6), Member(Content(), 0.4))
+    members: tuple[Member, ...] = (Member(ALS(content=0), 0.6), Member(Content(), 0.4))
     normalise: Normalisation = setting("standard", "How each member's scores for a user are put on one scale")
     user_ramp: float = setting(0.0, "The user's events at which each member but the last has half its weight")
     item_ramp: float = setting(0.0, "The item's events at which each member but the last has half its weight")
