@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from recblend.cli import answer, demo, evaluate, inspect, train
+from recblend.cli import answer, demo, evaluate, inspect, train, tune
 from recblend.cli.console import complain, show_warning
 from recblend.errors import RecblendError
 
@@ -26,6 +26,7 @@ app.command()(answer.recommend)
 app.command()(answer.predict)
 app.command()(answer.similar)
 app.command()(evaluate.evaluate)
+app.command()(tune.tune)
 app.command()(inspect.inspect)
 
 

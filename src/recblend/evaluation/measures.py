@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -53,21 +53,23 @@ class Sheet:
     def terms(self, amounts: np.ndarray, weights: np.ndarray) -> Terms:
         return Terms(self.truth.asked[self.counted], amounts, weights.astype(np.float64))
 
-    def errors(self, loss: Callable[[Doubles], Doubles]) -> Terms:
-        assert self.answers.predictions is not None
-        events = self.truth.held_out
-        losses, users = loss(self.answers.predictions.astype(np.float64) - events.values), events.users
-        counts = np.ones(len(losses), np.bool_) if self.users is None else self.users[users]
-        counts = counts if self.items is None else counts & self.items[events.items]
-        return Terms(users[counts], losses[counts], np.ones(np.count_nonzero(counts)))
+
+def _accuracy(name: str, label: str, metric: Callable[[Hits, int], Doubles]) -> "Measure":
+    return Measure(name, label, "accuracy", partial(_user_values, metric), of_hits=metric)
 
 
-def _accuracy(metric: Callable[[Hits, int], Doubles]) -> Callable[[Sheet, int], Terms]:
-    def terms(sheet: Sheet, k: int) -> Terms:
-        values = metric(sheet.hits, k)[sheet.counted]
-        return sheet.terms(np.nan_to_num(values), ~np.isnan(values))
+def _user_values(metric: Callable[[Hits, int], Doubles], sheet: Sheet, k: int) -> Terms:
+    values = metric(sheet.hits, k)[sheet.counted]
+    return sheet.terms(np.nan_to_num(values), ~np.isnan(values))
 
-    return terms
+
+def _losses(loss: np.ufunc, sheet: Sheet, _: int) -> Terms:
+    assert sheet.answers.predictions is not None
+    events = sheet.truth.held_out
+    losses, users = loss(sheet.answers.predictions.astype(np.float64) - events.values), events.users
+    counts = np.ones(len(losses), np.bool_) if sheet.users is None else sheet.users[users]
+    counts = counts if sheet.items is None else counts & sheet.items[events.items]
+    return Terms(users[counts], losses[counts], np.ones(np.count_nonzero(counts)))
 
 
 def _coverage(sheet: Sheet, k: int) -> Terms:
@@ -109,6 +111,7 @@ class Measure:
     kind: Literal["accuracy", "reach", "error"]
     terms: Callable[[Sheet, int], Terms]
     is_share: bool = True
+    of_hits: Callable[[Hits, int], Doubles] = Hits.ndcg  # for a measure of accuracy
     k: int = 0
 
     @classmethod
@@ -134,15 +137,15 @@ class Measure:
 MEASURES = {
     measure.name: measure
     for measure in [
-        Measure("ndcg", "NDCG", "accuracy", _accuracy(Hits.ndcg)),
-        Measure("precision", "Precision", "accuracy", _accuracy(Hits.precision)),
-        Measure("recall", "Recall", "accuracy", _accuracy(Hits.recall)),
-        Measure("graded_ndcg", "Graded NDCG", "accuracy", _accuracy(Hits.graded_ndcg)),
-        Measure("map", "MAP", "accuracy", _accuracy(Hits.average_precision)),
-        Measure("mrr", "MRR", "accuracy", _accuracy(Hits.reciprocal_rank)),
-        Measure("hit_rate", "Hit rate", "accuracy", _accuracy(Hits.hit_rate)),
-        Measure("rmse", "RMSE", "error", lambda sheet, _: sheet.errors(np.square), is_share=False),
-        Measure("mae", "MAE", "error", lambda sheet, _: sheet.errors(np.abs), is_share=False),
+        _accuracy("ndcg", "NDCG", Hits.ndcg),
+        _accuracy("precision", "Precision", Hits.precision),
+        _accuracy("recall", "Recall", Hits.recall),
+        _accuracy("graded_ndcg", "Graded NDCG", Hits.graded_ndcg),
+        _accuracy("map", "MAP", Hits.average_precision),
+        _accuracy("mrr", "MRR", Hits.reciprocal_rank),
+        _accuracy("hit_rate", "Hit rate", Hits.hit_rate),
+        Measure("rmse", "RMSE", "error", partial(_losses, np.square), is_share=False),
+        Measure("mae", "MAE", "error", partial(_losses, np.abs), is_share=False),
         Measure("coverage", "Coverage", "reach", _coverage),
         Measure("novelty", "Novelty", "reach", _novelty, is_share=False),
         Measure("diversity", "Diversity", "reach", _diversity),

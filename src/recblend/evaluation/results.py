@@ -175,10 +175,7 @@ class Results(ABC):
 
     def __repr__(self) -> str:
         width = max(map(len, self.models))
-        rows = [
-            f"{one.model:<{width}}  {wording.number(one.value)}  ({wording.interval_text(one)})  {wording.standing(one)}"
-            for one in self.ranked
-        ]
+        rows = [f"{one.model:<{width}}  {wording.with_margin(one)}  {wording.standing(one)}" for one in self.ranked]
         return "\n".join([self.verdict, "", f"{'':<{width}}  {self.metric.label}", *rows, "", *self.notes])
 
     @cached_property

@@ -46,7 +46,7 @@ def evaluate(
     """Trains each model on part of the data, and judges it on the rest. Popularity is always among them.
 
     `models` is one model, a list, or a dictionary that names them; each is an object, a name or a TOML file.
-    With `test`, nothing is cut: all of `data` trains. With a trained `Recommender` among the models, `data` is the test.
+    With `test`, nothing is cut: all of `data` trains. With a trained `Recommender` as a model, `data` is the test.
     `answers` names tables of lists or predictions that other tools made. `metric` decides which model is best.
     """
     data, cutoffs = seeded(data, seed), _cutoffs(k)
@@ -107,7 +107,7 @@ class Evaluation(Results):
             file.write(html.encode())
 
     def split_tables(self) -> dict[str, pl.DataFrame]:
-        """The first fold, for another tool: `train`, `test` and, where the split has them, `history` and `candidates`."""
+        """The first fold, for another tool: `train`, `test` and, in some splits, `history` or `candidates`."""
         cut, truth = self.contest.cut(0)
         data = cut.train
         tables = {
