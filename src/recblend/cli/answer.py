@@ -7,9 +7,10 @@ from typer import Argument, Option
 
 from recblend.cli.options import K, ModelFile, TableOutput, Threads, Where, assignments
 from recblend.cli.output import check_table_output, write_tables
-from recblend.cli.reading import Columns, DayFirst, EventWeights, reading_of
+from recblend.cli.reading import Reading, reads_events, reads_ids
 
 
+@reads_events
 def recommend(
     model: ModelFile,
     user: Annotated[list[str] | None, Option(metavar="ID", help="A user to answer for. Repeatable.")] = None,
@@ -26,9 +27,8 @@ def recommend(
     explain: Annotated[bool, Option("--explain", help="Say why each item is listed.")] = False,
     output: TableOutput = None,
     threads: Threads = None,
-    columns: Columns = None,
-    event_weights: EventWeights = None,
-    day_first: DayFirst = None,
+    *,
+    reading: Reading,
 ) -> None:
     """List the best items for some users, for visitors, or for everybody.
 
@@ -39,7 +39,6 @@ def recommend(
     from recblend.kernels import pool
     from recblend.recommender import Recommender
 
-    reading = reading_of(columns, event_weights, day_first)
     batches = Recommender.load(model).recommend_in_batches(
         [*user, *read_ids(users, "user", reading)] if user and users else user or users,
         k,
@@ -56,17 +55,19 @@ def recommend(
         write_tables(batches, output)
 
 
+@reads_ids
 def predict(
     model: ModelFile,
     pairs: Annotated[Path, Argument(metavar="PAIRS", help="A table with a 'user' and an 'item' column.")],
     output: TableOutput = None,
-    columns: Columns = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Predict the rating that each user would give the item beside them."""
     check_table_output(output, [model, pairs])
     from recblend.recommender import Recommender
 
-    write_tables([Recommender.load(model).predict(pairs, reading_of(columns, None, None))], output)
+    write_tables([Recommender.load(model).predict(pairs, reading)], output)
 
 
 def similar(

@@ -10,7 +10,7 @@ from typer import Option
 
 from recblend.cli.console import note, print_table, printable, progress_bars
 from recblend.cli.options import MODEL_HELP, Seed, Threads
-from recblend.cli.reading import Columns, DayFirst, EventWeights, Interactions, Items, Liked, UserFeatures, reading_of
+from recblend.cli.reading import Interactions, Items, Liked, Reading, UserFeatures, reads_data
 from recblend.errors import RecblendError
 from recblend.storage.atomic import check_output, replacing
 from recblend.storage.tables import write_csv
@@ -37,6 +37,7 @@ Metric = Annotated[
 ]
 
 
+@reads_data
 def evaluate(
     interactions: Interactions,
     items: Items = None,
@@ -62,9 +63,8 @@ def evaluate(
     save_split: Annotated[Path | None, Option(metavar="FOLDER", help="Write the cut as CSV, for another tool.")] = None,
     seed: Seed = 0,
     threads: Threads = None,
-    columns: Columns = None,
-    event_weights: EventWeights = None,
-    day_first: DayFirst = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Compare models on held-out data, with intervals and paired tests.
 
@@ -76,10 +76,8 @@ def evaluate(
     from recblend.data.loading import load
     from recblend.workflows import evaluating
 
-    reading = reading_of(columns, event_weights, day_first)
     with progress_bars():
-        logs = interactions if len(interactions) > 1 else interactions[0]
-        data = load(logs, items, user_features, liked=liked, **vars(reading))
+        data = load(interactions, items, user_features, liked=liked, **vars(reading))
         note(f"Read {data.description}.")
         results = evaluating.evaluate(
             data,

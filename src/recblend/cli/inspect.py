@@ -6,15 +6,16 @@ from typing import Annotated
 from typer import Argument
 
 from recblend.cli.console import print_table, printable
-from recblend.cli.reading import Columns, DayFirst, EventWeights, Items, reading_of
+from recblend.cli.reading import Items, Reading, UserFeatures, reads_data
 
 
+@reads_data
 def inspect(
     file: Annotated[Path, Argument(metavar="FILE", help="A data file or a model file.")],
     items: Items = None,
-    columns: Columns = None,
-    event_weights: EventWeights = None,
-    day_first: DayFirst = None,
+    user_features: UserFeatures = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Show what a data file or a model holds, and how it was understood."""
     from recblend.storage.model_file import is_model_file
@@ -24,7 +25,7 @@ def inspect(
     else:
         from recblend.cli.inspect_data import inspect_data
 
-        inspect_data(file, items or [], reading_of(columns, event_weights, day_first))
+        inspect_data(file, items or [], user_features, reading)
 
 
 def _inspect_model(file: Path) -> None:

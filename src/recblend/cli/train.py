@@ -8,10 +8,11 @@ from typer import Option
 
 from recblend.cli.console import note, progress_bars
 from recblend.cli.options import Seed, Spec, Split, Threads
-from recblend.cli.reading import Columns, DayFirst, EventWeights, Interactions, Items, Liked, UserFeatures, reading_of
+from recblend.cli.reading import Interactions, Items, Liked, Reading, UserFeatures, reads_data
 from recblend.storage.atomic import check_output
 
 
+@reads_data
 def train(
     interactions: Interactions,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
@@ -22,9 +23,8 @@ def train(
     split: Split = None,
     seed: Seed = 0,
     threads: Threads = None,
-    columns: Columns = None,
-    event_weights: EventWeights = None,
-    day_first: DayFirst = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Train a model and save it as one file.
 
@@ -37,15 +37,9 @@ def train(
     from recblend.kernels import pool
     from recblend.storage.specs import read_spec
 
-    settings, reading = read_spec(model), reading_of(columns, event_weights, day_first)
+    settings = read_spec(model)
     with progress_bars(), pool.threads(threads):
-        data = load(
-            interactions if len(interactions) > 1 else interactions[0],
-            items,
-            user_features,
-            liked=liked,
-            **vars(reading),
-        )
+        data = load(interactions, items, user_features, liked=liked, **vars(reading))
         note(f"Read {data.description}.")
         trained = recommender.train(data, settings, split=split, seed=seed)
     trained.save(output)

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
+from recblend.kernels.grouping import grouped_events
 from recblend.kernels.sparse import (
     Sparse,
     are_sound_rows,
-    bounds_of,
     bounds_of_kept,
     entries_of_rows,
     row_of_entries,
@@ -34,18 +34,7 @@ class Histories(Record):
     ) -> "Histories":
         """From events in any order. Of a pair's ratings the latest counts (at one moment, the last given);
         its strengths add up, and take the latest time."""
-        pair = users.astype(np.int64) * shape[1] + items
-        order = np.argsort(pair, kind="stable") if times is None else np.lexsort((times, pair))
-        is_last = np.append(np.diff(pair[order]) != 0, True)[: len(order)]
-        last = order[is_last]
-        merged = values[last]
-        if not has_ratings and len(last) < len(order):
-            merged = np.bincount(np.cumsum(is_last) - is_last, values[order]).astype(np.float32)
-        if times is not None:
-            by_time = np.lexsort((times[last], users[last]))
-            last, merged = last[by_time], merged[by_time]
-        indptr = bounds_of(np.bincount(users[last], minlength=shape[0]))
-        return cls(indptr, items[last], merged, None if times is None else times[last], shape[1])
+        return cls(*grouped_events(users, items, values, times, shape, has_ratings), shape[1])
 
     def __len__(self) -> int:
         return len(self.indptr) - 1

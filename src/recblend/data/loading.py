@@ -1,99 +1,29 @@
-"""From files and frames to a `Dataset`."""
+"""From files and frames to a `Dataset`. All reading is reached through this module."""
 
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Doubles, Floats
+from recblend.arrays import Ints
 from recblend.data.catalogue import Catalogue, Facts
+from recblend.data.content.cells import spelled
 from recblend.data.dataset import Dataset
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
-from recblend.data.ids import Ids, as_numbers, tidy_ids
-from recblend.errors import DataError, RecblendWarning
+from recblend.data.ids import Ids
+from recblend.data.reading.events import PAIR, Events, check_log, event_rows, read_events, read_pairs
+from recblend.data.reading.facts import each_table, facts_in_log, facts_of, read_fact_tables, read_facts, read_ids
+from recblend.data.reading.options import AS_IT_COMES, Choice, Reading
+from recblend.data.reading.rows import Rows
+from recblend.data.reading.sources import paths_in, tables_of
+from recblend.data.reading.table import Table, counted, listed
+from recblend.errors import DataError
 
-NAMES = {
-    "user": ("user", "userid", "customerid"),
-    "item": ("item", "itemid", "movieid", "stockcode"),
-    "rating": ("rating",),
-    "count": ("count", "quantity"),
-    "time": ("timestamp", "time"),
-}
-
-
-@dataclass(frozen=True)
-class Reading:
-    columns: Mapping[str, str] | None = None
-    event_weights: Mapping[str, float] | None = None
-    day_first: bool | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Events:
-    users: pl.Series | None
-    items: pl.Series
-    values: Floats | None
-    has_ratings: bool
-    times: Doubles | None
-    notes: tuple[str, ...] = ()
-
-
-AS_IT_COMES = Reading()
-
-
-def _table(source: Any) -> pl.DataFrame:
-    if isinstance(source, pl.DataFrame):
-        table = source
-    elif hasattr(source, "columns"):
-        table = pl.DataFrame(source)
-    else:
-        table = pl.read_csv(source, infer_schema=False)
-        for column in table:
-            numbers = as_numbers(column)
-            if numbers.null_count() == column.null_count():
-                table = table.with_columns(numbers.alias(column.name))
-    roles = {name: role for role, names in NAMES.items() for name in names}
-    return table.rename(lambda name: roles.get(name.lower().replace("_", ""), name))
-
-
-def _ids(table: pl.DataFrame, role: str) -> pl.Series:
-    if role not in table.columns:
-        raise DataError(f"The table has no {role} column.")
-    return tidy_ids(table[role])
-
-
-def read_events(source: Any, reading: Reading = AS_IT_COMES, need_user: bool = True) -> Events:
-    whole = _table(source)
-    table = whole.drop_nulls([role for role in NAMES if role in whole.columns])
-    if len(table) < len(whole):
-        warnings.warn(f"Left out {len(whole) - len(table)} rows.", RecblendWarning, stacklevel=2)
-    value = next((role for role in ("rating", "count") if role in table.columns), None)
-    return Events(
-        _ids(table, "user") if need_user or "user" in table.columns else None,
-        _ids(table, "item"),
-        None if value is None else table[value].cast(pl.Float32).to_numpy(writable=True),
-        value == "rating",
-        table["time"].cast(pl.Float64).to_numpy(writable=True) if "time" in table.columns else None,
-    )
-
-
-def read_facts(source: Any, role: Literal["item", "user"], reading: Reading = AS_IT_COMES) -> Facts:
-    table = _table(source)
-    authors = _ids(table, "user") if role == "item" and "user" in table.columns else None
-    return Facts(_ids(table, role), table.drop("user", "item", "time", strict=False), authors)
-
-
-def read_ids(source: Any, role: Literal["item", "user"], reading: Reading = AS_IT_COMES) -> pl.Series:
-    return _ids(_table(source), role)
-
-
-def read_pairs(source: Any, reading: Reading = AS_IT_COMES) -> tuple[pl.Series, pl.Series]:
-    table = _table(source)
-    return _ids(table, "user"), _ids(table, "item")
+__all__ = ["AS_IT_COMES", "Events", "Inputs", "Reading", "dataset_of", "facts_in_log", "load", "paths_in"]
+__all__ += ["read_events", "read_fact_tables", "read_facts", "read_ids", "read_pairs"]
 
 
 def load(
@@ -102,37 +32,136 @@ def load(
     user_features: Any = None,
     *,
     liked: float | None = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, Choice] | None = None,
     event_weights: Mapping[str, float] | None = None,
     day_first: bool | None = None,
+    decimal_comma: bool | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    unrated: float | None = None,
+    kinds: Mapping[str, str] | None = None,
+    embed: str | None = None,
 ) -> Dataset:
-    reading = Reading(columns, event_weights, day_first)
-    events = read_events(interactions, reading)
-    assert events.users is not None
-    item_facts = [read_facts(source, "item", reading) for source in _listed(items)]
-    user_facts = [read_facts(source, "user", reading) for source in _listed(user_features)]
-    users, known = _all_ids(events.users, user_facts), _all_ids(events.items, item_facts)
+    """Reads who did what, and any number of tables about the items and the users.
+
+    Each is a path, a glob, a pandas, Polars or Arrow frame, a SciPy matrix, a list of rows, or a list of those.
+    Rows that are left out are reported as a `RecblendWarning`. The options settle what a table leaves in doubt:
+
+    liked: the lowest rating that counts as relevant.
+    columns: the name or position of the user, item, rating, count, event, returned or time column; None for none.
+    event_weights: what each type of event is worth, as in `{"view": 1, "purchase": 5}`.
+    day_first, decimal_comma: how to read 01/02/2024 and 1,234.
+    header: whether a first row in which no name is known holds names.
+    encoding: of text that is not in UTF-8, UTF-16 or Windows-1252.
+    unrated: the rating that stands for none.
+    kinds: what columns about items or users hold, as in `{"zip": "category"}`.
+    embed: a sentence encoder for the items' text.
+    """
+    reading = Reading(columns, event_weights, day_first, decimal_comma, header, encoding, unrated, kinds, embed)
+    inputs = Inputs.of(tables_of(interactions, reading, PAIR), items, user_features, reading, liked)
+    for rows in (inputs.log, *inputs.item_tables, *inputs.user_tables):
+        rows.warn()
+    return inputs.dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """A `Dataset`, and how each of its tables was understood."""
+
+    dataset: Dataset
+    log: Rows
+    item_tables: list[Rows]
+    user_tables: list[Rows]
+
+    @classmethod
+    def of(cls, tables: list[Table], items: Any, users: Any, reading: Reading, liked: float | None = None) -> "Inputs":
+        log, values = event_rows(tables, reading)
+        check_log(log, values, reading, liked)
+        events = Events.of(log, values)
+        item_tables = each_table(items, "item", reading, log.roles["item"])
+        user_tables = each_table(users, "user", reading, log.roles["user"])
+        for role, described in (("item", item_tables), ("user", user_tables)):
+            _check_ids_meet(log, described, role)
+        item_facts = [facts_of(rows, "item", reading) for rows in item_tables]
+        user_facts = [facts_of(rows, "user", reading) for rows in user_tables]
+        item_facts += facts_in_log(events, item_facts)
+        return cls(dataset_of(events, item_facts, user_facts, liked, reading), log, item_tables, user_tables)
+
+
+def dataset_of(
+    events: Events,
+    item_facts: Sequence[Facts] = (),
+    user_facts: Sequence[Facts] = (),
+    liked: float | None = None,
+    reading: Reading = AS_IT_COMES,
+) -> Dataset:
+    if events.users is None:
+        raise DataError("The interactions have no user column.")
     values = np.ones(len(events.items), np.float32) if events.values is None else events.values
-    shape = len(users), len(known)
-    return Dataset(
-        users,
-        known,
-        Histories.of_events(
-            users.find(events.users), known.find(events.items), values, events.times, shape, events.has_ratings
-        ),
-        Feedback.of_ratings(values, liked) if events.has_ratings else Feedback().with_liked(liked),
-        Catalogue.of(known, item_facts),
-        Catalogue.of(users, user_facts),
-    )
+    if events.has_ratings and liked is None and values.min() == values.max() == 1:
+        events = replace(events, has_ratings=False)  # Other tools want a rating column, so people fill it with 1.
+    feedback = Feedback.of_ratings(values, liked) if events.has_ratings else Feedback().with_liked(liked)
+    (users, rows), (items, columns) = _numbered(events.users, user_facts), _numbered(events.items, item_facts)
+    histories = Histories.of_events(rows, columns, values, events.times, (len(users), len(items)), events.has_ratings)
+    return Dataset(users, items, histories, feedback, *catalogues_of(items, item_facts, users, user_facts, reading))
 
 
-def _listed(sources: Any) -> list[Any]:
-    return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
+def catalogues_of(
+    items: Ids, item_facts: Sequence[Facts], users: Ids, user_facts: Sequence[Facts], reading: Reading
+) -> tuple[Catalogue, Catalogue]:
+    """Each gets the kinds of its own columns. A name that neither has is left for the items' to refuse."""
+    of_items, of_users = ([name for one in facts for name in one.columns.columns] for facts in (item_facts, user_facts))
+    kinds = reading.kinds or {}
+    user_kinds = {name: kind for name, kind in kinds.items() if spelled(name, of_users)}
+    item_kinds = {name: kind for name, kind in kinds.items() if spelled(name, of_items) or name not in user_kinds}
+    return Catalogue.of(items, item_facts, item_kinds, reading.embed), Catalogue.of(users, user_facts, user_kinds)
 
 
-def _all_ids(logged: pl.Series, facts: list[Facts]) -> Ids:
-    return Ids.of(
-        pl.concat(
-            [ids.alias("id").to_frame() for ids in [logged, *(one.ids for one in facts)]], how="vertical_relaxed"
-        ).to_series()
-    )
+def _numbered(logged: pl.Series, facts: Sequence[Facts]) -> tuple[Ids, Ints]:
+    """All ids, in order and typed as the log has them where that is possible, and the position of each logged one."""
+    numbers = logged.to_numpy() if logged.dtype == pl.Int64 else None
+    # Most ids are small numbers, for which a plain array is several times as quick as a hash table.
+    if numbers is None or (top := int(numbers.view(np.uint64).max())) > 4 * len(numbers):
+        ids = _with_described(Ids.of(logged.unique()), facts)
+        positions = pl.int_range(len(ids), dtype=pl.Int32, eager=True)
+        return ids, logged.cast(ids.values.dtype).replace_strict(ids.values, positions).to_numpy(writable=True)
+    is_used = np.zeros(top + 1, np.bool_)
+    is_used[numbers] = True
+    distinct = pl.Series(logged.name, np.flatnonzero(is_used))
+    ids, places = _with_described(Ids(distinct), facts), np.empty(top + 1, np.int32)
+    places[is_used] = ids.find(distinct)
+    return ids, places[numbers]
+
+
+def _with_described(ids: Ids, facts: Sequence[Facts]) -> Ids:
+    for table in facts:
+        ids = ids.extended(table.ids)
+    return Ids(ids.values.sort().alias(""))
+
+
+def _check_ids_meet(log: Rows, tables: list[Rows], role: str) -> None:
+    if not tables:
+        return
+    logged = Ids.of(log[role].unique())
+    for rows in tables:
+        if not len(rows):
+            raise DataError(" ".join([f"{rows.name} has no usable rows.", *rows.notes]))
+        own = Ids.of(rows[role])
+        strangers = own.values.filter(logged.find(own.values) < 0)
+        if len(strangers) == len(own):
+            theirs, ours = (listed(ids.values.head(4).to_list(), 3) for ids in (own, logged))
+            raise DataError(
+                f"{rows.name} and {log.name} have no {role} in common. The first has {theirs} in {rows.roles[role]!r}, "
+                f"and the second {ours} in {log.roles[role]!r}. Spell the ids alike, or name the right column with "
+                f"--column {role}=NAME."
+            )
+        missed = logged.values.filter(own.find(logged.values) < 0)
+        if near := _loosely(strangers).is_in(_loosely(missed).implode()).sum():
+            rows.note(
+                f"{counted(int(near), role)} would match {log.name} but for leading zeros or letter case, and count as "
+                f"other {role}s. Spell the ids alike."
+            )
+
+
+def _loosely(ids: pl.Series) -> pl.Series:
+    return ids.cast(pl.String).str.to_lowercase().str.strip_chars_start("0")

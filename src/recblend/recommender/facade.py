@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset, Validation
 from recblend.data.histories import Histories
-from recblend.data.loading import AS_IT_COMES, Reading, read_events, read_facts
+from recblend.data.loading import AS_IT_COMES, Reading, facts_in_log, read_events, read_fact_tables
 from recblend.data.updating import updated
 from recblend.errors import DataError, SettingError
 from recblend.kernels import pool
@@ -156,8 +156,9 @@ class Recommender(Record):
     ) -> "Recommender":
         """A recommender in which these events, items and users count. Nothing is trained again."""
         events = None if interactions is None else read_events(interactions, reading)
-        item_facts = [read_facts(table, "item", reading) for table in _tables(items)]
-        user_facts = [read_facts(table, "user", reading) for table in _tables(user_features)]
+        item_facts = read_fact_tables(items, "item", reading)
+        item_facts += [] if events is None else facts_in_log(events, item_facts, self.data.catalogue.table.columns)
+        user_facts = read_fact_tables(user_features, "user", reading)
         return self.with_data(updated(self.data, events, item_facts, user_facts))
 
     def with_data(self, data: Dataset) -> "Recommender":
@@ -226,7 +227,3 @@ class Recommender(Record):
 
     def __repr__(self) -> str:
         return f"<Recommender: {self.model.name}, {self.data.n_users:,} users, {self.data.n_items:,} items>"
-
-
-def _tables(sources: Any) -> list[Any]:
-    return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]

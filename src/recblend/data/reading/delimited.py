@@ -1,0 +1,159 @@
+"""Tables in text: CSV, TSV and their kin."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recblend.data.ids import as_numbers
+from recblend.data.reading.names import doubt
+from recblend.data.reading.options import Reading
+from recblend.data.reading.table import SAMPLE_ROWS, Header, Table
+from recblend.errors import DataError
+from recblend.kernels.text import has_padded_number
+
+UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take one character
+# Where several fit, the first is taken: the later ones also occur within cells.
+SEPARATORS = {"::": "'::'", "\t": "tabs", ";": "semicolons", ",": "commas", "|": "'|'", " ": "spaces"}
+SAMPLE_BYTES = 1 << 20
+TYPED_FROM_BYTES = 1 << 23
+ROWS_A_BATCH = 50_000
+
+csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: Header
+    lines_above: int  # before the first row of data
+    sample: list[list[str]]
+
+    @classmethod
+    def of(cls, top: str, separator: str, reading: Reading) -> "Layout":
+        parser = _parser(top.replace("::", UNIT_SEPARATOR) if separator == "::" else top, separator, strict=False)
+        rows = [(row, parser.line_num) for row in islice(parser, SAMPLE_ROWS)]
+        header = Header.of([row for row, _ in rows], reading)
+        sample = [row for row, _ in rows[header.start :] if "".join(row).strip()]
+        return cls(separator, header, rows[header.start - 1][1] if header.start else 0, sample)
+
+    @property
+    def fit(self) -> tuple[bool, ...]:
+        """Known names show the separator; failing that, rows that split evenly do."""
+        widths = [len(row) for row in self.sample]
+        even = widths.count(self.header.width) >= 0.9 * len(widths)
+        # Spaces split any title or phrase, so they count only where nothing else does.
+        named = self.header.known > 0 and (even or self.separator != " ")
+        return named and self.header.known > 1, named and even, named, even and self.header.width > 1
+
+
+def read_delimited(text: bytes, name: str, reading: Reading) -> Table:
+    """From UTF-8. Cells stay text, but for columns of a large file that hold nothing but plain numbers."""
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    top = b"\n".join(text[:SAMPLE_BYTES].split(b"\n", 5 * SAMPLE_ROWS)[: 5 * SAMPLE_ROWS]).decode(errors="ignore")
+    possible = [mark for mark in SEPARATORS if mark in top or mark == ","]
+    layout = max((Layout.of(top, mark, reading) for mark in possible), key=lambda layout: layout.fit)
+    if not layout.header.width:
+        raise DataError(f"{name} is empty.")
+    if layout.separator == "::":
+        text = text.replace(b"::", UNIT_SEPARATOR.encode())
+    cells = _read_regular(text, layout)
+    if cells is None:
+        cells = _read_irregular(text.decode(), layout, name)
+    named = layout.header.names is not None
+    form = f"text separated by {SEPARATORS[layout.separator]}" + ("" if named else ", with no header")
+    return Table(name, form, cells, named, True, layout.separator, "line", layout.lines_above + 1, layout.header.notes)
+
+
+def _read_regular(text: bytes, layout: Layout) -> pl.DataFrame | None:
+    mark = _mark(layout.separator)
+    if b'"' in text and f'{mark} "'.encode() in text:  # Polars would take such quotes as part of the cell.
+        return None
+    plain = dict.fromkeys(layout.header.columns, pl.String)
+    for types in filter(None, [_number_types(text, layout), plain]):
+        with suppress(pl.exceptions.PolarsError):
+            return pl.read_csv(
+                text,
+                has_header=False,
+                separator=mark,
+                quote_char=None if mark == UNIT_SEPARATOR else '"',
+                skip_lines=layout.lines_above,
+                schema=plain | types,
+                missing_columns="insert",
+            )
+    return None
+
+
+def _number_types(text: bytes, layout: Layout) -> dict[str, Any]:
+    """The columns that can be parsed straight to numbers, which is far quicker, without turning `007` into 7."""
+    if len(text) < TYPED_FROM_BYTES:
+        return {}
+    types: dict[str, Any] = {}
+    header = layout.header
+    for place, name in enumerate(header.columns):
+        cells = pl.Series([row[place] for row in layout.sample if row[place : place + 1] > [""]], dtype=pl.String)
+        is_rating = doubt(name, "rating") is not None if header.names else place == 2
+        if is_rating and cells.str.contains(r"^-?[0-9]{1,3}(\.[0-9]{1,2})?$").all():
+            types[name] = pl.Float32
+        elif not as_numbers(cells).has_nulls():
+            types[name] = pl.Int64
+    if has_padded_number(np.frombuffer(text, np.uint8), ord(_mark(layout.separator))):
+        return {name: kind for name, kind in types.items() if kind != pl.Int64}
+    return types
+
+
+def _read_irregular(text: str, layout: Layout, name: str) -> pl.DataFrame:
+    """Slower, but it puts up with stray quotes and separators, and can tell the line of a fault."""
+    try:
+        return _frame_of(_rows(text, layout, name, quoted=True), layout)
+    except DataError as fault:
+        # Some writers never quote, so their quotes are text. Then every line has to be a whole row.
+        with suppress(DataError):
+            return _frame_of(_rows(text, layout, name, quoted=False), layout)
+        raise fault from None
+
+
+def _rows(text: str, layout: Layout, name: str, quoted: bool) -> Iterator[list[str]]:
+    width, above = layout.header.width, layout.lines_above
+    parser = _parser("".join(text.split("\n", above)[above:]), layout.separator, strict=True, quoted=quoted)
+    line = above + 1
+    try:
+        for row in parser:
+            if len(row) != width:
+                if "".join(row[width:] if quoted else row).strip():
+                    raise DataError(
+                        f"{name}, line {line}: there are {len(row)} cells, and the table has {width} columns. Put "
+                        f"quotes around a cell that holds {SEPARATORS[layout.separator]}."
+                    )
+                row = (row + [""] * width)[:width]
+            yield row
+            line = above + parser.line_num + 1
+    except csv.Error:
+        raise DataError(
+            f'{name}, line {line}: a quote is not closed at the end of its cell. Within a cell, write " as "".'
+        ) from None
+
+
+def _frame_of(rows: Iterator[list[str]], layout: Layout) -> pl.DataFrame:
+    schema = dict.fromkeys(layout.header.columns, pl.String)
+    batches = iter(lambda: list(islice(rows, ROWS_A_BATCH)), [])
+    frames = [pl.DataFrame(batch, schema, orient="row") for batch in batches]
+    return pl.concat([pl.DataFrame(schema=schema), *frames]).select(pl.nth(range(len(schema))).replace("", None))
+
+
+def _parser(text: str, separator: str, strict: bool, quoted: bool = True) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if quoted and separator != "::" else csv.QUOTE_NONE
+    return csv.reader(
+        io.StringIO(text), delimiter=_mark(separator), quoting=quoting, skipinitialspace=True, strict=strict
+    )
+
+
+def _mark(separator: str) -> str:
+    return UNIT_SEPARATOR if separator == "::" else separator

@@ -1,0 +1,135 @@
+"""Tables of who did what."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recblend.arrays import Doubles, Floats
+from recblend.data.reading.feedback import looks_like_counts, read_feedback
+from recblend.data.reading.keys import tidy_keys
+from recblend.data.reading.options import AS_IT_COMES, Reading
+from recblend.data.reading.roles import event_roles
+from recblend.data.reading.rows import Rows
+from recblend.data.reading.sources import tables_of
+from recblend.data.reading.table import SAMPLE_ROWS, Table, listed
+from recblend.data.reading.times import read_times
+from recblend.errors import DataError
+
+PAIR = ("user", "item")
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    users: pl.Series | None  # tidy, without nulls
+    items: pl.Series
+    values: Floats | None  # ratings or strengths; finite
+    has_ratings: bool
+    times: Doubles | None  # seconds since 1970; finite
+    notes: tuple[str, ...] = ()
+    others: pl.DataFrame = field(default_factory=pl.DataFrame)  # the columns with no role
+
+    @classmethod
+    def of(cls, rows: Rows, values: pl.Series | None) -> "Events":
+        return cls(
+            rows.get("user"),
+            rows["item"],
+            None if values is None else values.cast(pl.Float32).to_numpy(writable=True),
+            "rating" in rows,
+            rows["time"].to_numpy(writable=True) if "time" in rows else None,
+            tuple(rows.notes),
+            rows.others,
+        )
+
+
+def read_events(source: Any, reading: Reading = AS_IT_COMES, need_user: bool = True) -> Events:
+    """In the order given. A column of ratings stays one, whatever it holds."""
+    rows, values = event_rows(tables_of(source, reading, PAIR), reading, need_user)
+    rows.warn()
+    return Events.of(rows, values)
+
+
+def read_pairs(source: Any, reading: Reading = AS_IT_COMES) -> tuple[pl.Series, pl.Series]:
+    """Users and items, with their order and repeats."""
+    tables = tables_of(source, reading, PAIR)
+    rows = Rows(tables, [event_roles(table, reading, PAIR, PAIR) for table in tables])
+    tidy_keys(rows, list(PAIR))
+    rows.warn()
+    return rows["user"], rows["item"]
+
+
+def event_rows(tables: list[Table], reading: Reading, need_user: bool = True) -> tuple[Rows, pl.Series | None]:
+    """The usable rows, and the value of each."""
+    rows = Rows(tables, [event_roles(table, reading, PAIR if need_user else ["item"]) for table in tables])
+    tidy_keys(rows, [role for role in PAIR if role in rows])
+    if "time" in rows:
+        read_times(rows, reading)
+    is_guess = not tables[0].is_named and ("value" in rows or any(reading.chosen(role) is None for role in rows.roles))
+    values = read_feedback(rows, reading)
+    if is_guess and len(rows.roles) > 1:
+        taken = [
+            f"{role}={place}" for place, name in enumerate(rows.cells.columns, 1) for role in _roles_of(rows, name)
+        ]
+        rows.note(
+            f"the columns have no names, and were read as {', '.join(taken)}. To change that, use --column ROLE=N."
+        )
+    return rows, values
+
+
+def check_log(rows: Rows, values: pl.Series | None, reading: Reading, liked: float | None) -> None:
+    """What only a whole log can show: whether its numbers mean what their column's name says."""
+    if not len(rows):
+        raise DataError(" ".join([f"{rows.name} has no usable rows.", *rows.notes]))
+    if values is None:
+        _note_unread_feedback(rows, reading)
+    elif not (values > 0).any() and ("rating" not in rows or values.n_unique() == 1):
+        raise DataError(f"{rows.name}: no value is above 0, so nobody likes anything and there is nothing to learn.")
+    if "rating" not in rows or reading.chosen("rating") or values is None:
+        return
+    name = rows.roles["rating"]
+    unrated = sum(count for reason, count in rows.left_out.items() if reason.startswith("with no rating"))
+    if unrated > len(rows):
+        raise DataError(
+            f"{rows.name}: {unrated:,} of {unrated + len(rows):,} rows have no rating in {name!r}. Keep only the rated "
+            f"ones with --column 'rating={name}', or use all rows and no ratings with --column rating=."
+        )
+    if liked is None and looks_like_counts(values):
+        rows.refuse(
+            values,
+            values == values.max(),
+            f"is far above the usual rating, {values.median()!s}. Correct it, or leave it out with --unrated. If these "
+            f"are counts, such as plays, say --column 'count={name}'; if the scale is that long, give --liked.",
+        )
+    _note_placeholder(rows, values)
+
+
+def _roles_of(rows: Rows, column: str) -> list[str]:
+    return [role for role, name in rows.roles.items() if name == column]
+
+
+def _note_unread_feedback(rows: Rows, reading: Reading) -> None:
+    """Every row counts as a like, which is wrong if a column of a few small numbers says otherwise."""
+    if any(reading.chosen(role) is not None for role in ("rating", "count", "event")):
+        return
+    tops = (column.drop_nulls().head(SAMPLE_ROWS) for column in rows.others if not column.dtype.is_nested())
+    levels = r"(?i)^\s*(-?(10|\d)([.,]\d+)?|true|false|yes|no|(dis)?liked?)\s*$"
+    names = [top.name for top in tops if top.n_unique() > 1 and top.cast(pl.String).str.contains(levels).all()]
+    if names:
+        rows.note(
+            f"each row counts as one like, and {listed(names)} went unused. To use a column, name it with "
+            "--column rating=NAME or --column count=NAME."
+        )
+
+
+def _note_placeholder(rows: Rows, ratings: pl.Series) -> None:
+    """Some sites write 0 or -1 for "not rated". It then outnumbers the ratings next to it by far."""
+    low = ratings.to_frame().select(pl.first().min()).item()
+    if low > 0 or (count := int((ratings == low).sum())) < max(len(ratings) / 20, 10):
+        return
+    levels, counts = np.unique(ratings.to_numpy(), return_counts=True)
+    if len(levels) > 4 and count > 3 * counts[1]:
+        rows.note(
+            f"{count / len(ratings):.0%} of the ratings are {low:g}, which is read as a strong dislike. If it means "
+            f"that there is no rating, say --unrated {low:g}."
+        )

@@ -1,0 +1,164 @@
+"""Tables about items or users, and what a log says of its items."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
+
+import polars as pl
+
+from recblend.data.catalogue import Facts
+from recblend.data.ids import as_numbers
+from recblend.data.reading.events import Events
+from recblend.data.reading.keys import tidy_keys
+from recblend.data.reading.names import DESCRIPTIONS, doubt, key
+from recblend.data.reading.numbers import is_missing, parsed_numbers
+from recblend.data.reading.options import AS_IT_COMES, Reading
+from recblend.data.reading.roles import fact_roles
+from recblend.data.reading.rows import Rows
+from recblend.data.reading.sources import sources_in, tables_of
+from recblend.data.reading.table import SAMPLE_ROWS, Table, nameless
+
+Subject = Literal["item", "user"]
+
+# MovieLens 100K marks genres in 19 nameless columns, in this order.
+OLD_GENRES = (
+    *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama"),
+    *("Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"),
+)
+FEWEST_FLAGS = 4
+STEADY = 0.8  # of the way from chance to full agreement among an item's rows
+JUDGED_ROWS, FEWEST_PAIRS = 200_000, 6
+
+
+def read_facts(source: Any, role: Subject, reading: Reading = AS_IT_COMES) -> Facts:
+    """Several files are parts of one table."""
+    return _warned_facts(fact_rows(tables_of(source, reading, [role]), role, reading), role, reading)
+
+
+def read_fact_tables(sources: Any, role: Subject, reading: Reading = AS_IT_COMES) -> list[Facts]:
+    """Each table by itself. None gives none."""
+    return [_warned_facts(rows, role, reading) for rows in each_table(sources, role, reading)]
+
+
+def read_ids(source: Any, role: Subject, reading: Reading = AS_IT_COMES) -> pl.Series:
+    """With their order and repeats."""
+    tables = tables_of(source, reading, [role])
+    rows = Rows(tables, [{role: fact_roles(table, reading, role)[role]} for table in tables])
+    tidy_keys(rows, [role])
+    rows.warn()
+    return rows[role]
+
+
+def each_table(sources: Any, role: Subject, reading: Reading, hint: str | None = None) -> list[Rows]:
+    tables = tables_of(sources, reading, [role]) if sources_in(sources) else []
+    return [fact_rows([table], role, reading, hint) for table in tables]
+
+
+def fact_rows(tables: list[Table], role: Subject, reading: Reading, hint: str | None = None) -> Rows:
+    rows = Rows(tables, [fact_roles(table, reading, role, hint) for table in tables])
+    has_authors = role == "item" and "user" in rows
+    tidy_keys(rows, [role], ("user",) if has_authors else ())
+    # When somebody wrote a remark, and what they made of the item, is about them. It would also leak into tests.
+    for own in ("time", "rating") if has_authors else ():
+        chosen = [key(str(choice)) for choice in reading.chosen(own) or ()]
+        rows.cells = rows.cells.drop(
+            name for name in rows.others.columns if doubt(name, own) in (0, 1, 2) or key(name) in chosen
+        )
+    return rows
+
+
+def facts_of(rows: Rows, role: Subject, reading: Reading) -> Facts:
+    columns = [_typed(rows, column, reading) for column in rows.others if column.count() or not _is_nameless(column)]
+    if not rows.tables[0].is_named:
+        columns = _with_names(columns, role, has_authors=len(rows.roles) > 1)
+    elif columns and _is_row_number(columns[0]):
+        columns = columns[1:]
+    return Facts(rows[role], pl.DataFrame(columns), rows["user"] if role == "item" and "user" in rows else None)
+
+
+def facts_in_log(events: Events, given: Sequence[Facts], names: Collection[str] | None = None) -> list[Facts]:
+    """The columns of a log that describe the item and not the event, or else those in `names`, unless the `given`
+    tables have them. Where an item's rows differ, the commonest value counts."""
+    taken = {key(name) for facts in given for name in facts.columns.columns}
+    found = []
+    for column in events.others:
+        if key(column.name) in taken or column.dtype.is_nested() or not column.count():
+            continue
+        if _describes_items(events.items, column) if names is None else key(column.name) in map(key, names):
+            counts = _tally(events.items, column).sort("item", "len", "value", descending=[False, True, False])
+            commonest = counts.unique("item", keep="first", maintain_order=True)
+            values = commonest["value"].alias(column.name)
+            rows = Rows([Table("the interactions", "", values.to_frame(), is_text=True, separator=",")], [{}])
+            found.append(Facts(commonest["item"], _typed(rows, values, AS_IT_COMES).to_frame()))
+    return found
+
+
+def _warned_facts(rows: Rows, role: Subject, reading: Reading) -> Facts:
+    facts = facts_of(rows, role, reading)
+    rows.warn()
+    return facts
+
+
+def _typed(rows: Rows, column: pl.Series, reading: Reading) -> pl.Series:
+    """Numbers where every filled cell is one. Codes with leading zeros, and those too long for a number, stay text."""
+    if column.dtype != pl.String:
+        return column
+    texts = column.str.strip_chars(" \t\r\n\0\N{NO-BREAK SPACE}").replace(["", r"\N"], None).str.normalize("NFC")
+    top = texts.drop_nulls().head(SAMPLE_ROWS)
+    if not rows.tables[0].is_text or not (top.str.contains(r"^\W*\d") | is_missing(top)).all():
+        return texts
+    filled = texts.set(is_missing(texts), None)
+    if not filled.count() or filled.str.contains(r"^(0\d|\d{19})").any():
+        return texts
+    for numbers in (as_numbers(filled), parsed_numbers(rows, filled, reading)):
+        if numbers.count() == filled.count():
+            return numbers.alias(column.name)
+    return texts
+
+
+def _is_nameless(column: pl.Series) -> bool:
+    return column.name.startswith((nameless(0)[:-1], "Unnamed: "))
+
+
+def _is_row_number(column: pl.Series) -> bool:
+    """The index that pandas and R write in front."""
+    return _is_nameless(column) and column.dtype.is_integer() and bool((column.diff() == 1).all())
+
+
+def _with_names(columns: list[pl.Series], role: Subject, has_authors: bool) -> list[pl.Series]:
+    """For a table with no header: its title and its lists get the usual names, and columns of 0 and 1 become a list."""
+    if role == "user":
+        return columns
+    flags = [one for one in columns if one.dtype.is_integer() and one.is_in([0, 1]).all()]
+    texts = [one for one in columns if one.dtype == pl.String]
+    names = {one.name: "genres" for one in [one for one in texts if one.str.contains("|", literal=True).any()][:1]}
+    if texts and texts[0].name not in names:
+        names[texts[0].name] = "tag" if has_authors else "title"
+    if len(flags) >= FEWEST_FLAGS:
+        is_old_movielens = len(flags) == len(OLD_GENRES) and "genres" not in names.values()
+        labels = OLD_GENRES if is_old_movielens else [one.name for one in flags]
+        marked = [pl.when(one == 1).then(pl.lit(label)) for one, label in zip(flags, labels, strict=True)]
+        joined = pl.select(pl.concat_str(marked, separator="|", ignore_nulls=True).replace("", None)).to_series()
+        columns = [one for one in columns if not any(one is flag for flag in flags)]
+        columns.append(joined.alias("genres" if is_old_movielens else "flags"))
+    return [one.alias(names.get(one.name, one.name)) for one in columns]
+
+
+def _tally(items: pl.Series, column: pl.Series) -> pl.DataFrame:
+    return pl.DataFrame({"item": items, "value": column}).drop_nulls().group_by("item", "value").len()
+
+
+def _describes_items(items: pl.Series, column: pl.Series) -> bool:
+    """By its name, or because two rows of one item agree far more often than any two rows do."""
+    if DESCRIPTIONS.fullmatch(key(column.name)):
+        return True
+    if len(items) > JUDGED_ROWS:  # Whole items are sampled, so the order of rows does not matter.
+        judged = items.hash() % (len(items) // JUDGED_ROWS + 1) == 0
+        items, column = items.filter(judged), column.filter(judged)
+    counts = _tally(items, column).cast({"len": pl.Float64})
+    rows = pl.col("len").sum()
+    pairs = counts.group_by("item").agg(agreeing=(pl.col("len") * (pl.col("len") - 1)).sum(), all=rows * (rows - 1))
+    agreement = pairs.filter(pl.col("all") > 0).select((pl.col("agreeing") / pl.col("all")).mean()).item()
+    if pairs["all"].sum() < FEWEST_PAIRS:
+        return False
+    chance = counts.group_by("value").agg(rows).select(((pl.col("len") / rows) ** 2).sum()).item()
+    return bool(chance < 1 and agreement - chance >= STEADY * (1 - chance))

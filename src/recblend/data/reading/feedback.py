@@ -1,0 +1,155 @@
+"""What each row says of its user's taste: a rating, or a strength that is below 0 for a rejection."""
+
+import re
+from functools import lru_cache
+
+import polars as pl
+
+from recblend.data.reading.names import key
+from recblend.data.reading.numbers import is_missing, numbers_in
+from recblend.data.reading.options import Reading
+from recblend.data.reading.rows import Rows
+from recblend.data.reading.table import counted, listed
+from recblend.errors import DataError
+
+# For each kind of event, its usual weight and the words for it.
+KINDS = {
+    "view": (1, "(page|product|item|detail)?view(ed|item)?|pv|click(ed)?|open(ed)?|visit(ed)?|read|listen(ed)?"),
+    "play": (1, "play(ed)?|watch(ed)?|stream(ed)?"),
+    "cart": (3, "(add(ed)?to)?(cart|basket|bag)s?|(begin)?checkout"),
+    "save": (3, "(add(ed)?to)?wish(list)?|saved?|bookmark(ed)?|shared?|follow(ed)?|comment(ed)?|download(ed)?"),
+    "like": (5, "liked?|loved?|fav|favou?rited?|thumbs?up|upvoted?"),
+    "purchase": (5, "purchased?|buy|bought|order(ed|s)?|transaction|sale|paid|completed?|shipped|delivered"),
+    "dislike": (-4, "disliked?|hated?|thumbs?down|downvoted?|hide|notinterested"),
+    "skip": (-1, "skip(ped)?"),
+    "impression": (0, "impression|shown"),
+    "return": (-5, "return(ed)?|refund(ed)?|cancel(l?ed|lation)?"),
+    "uncart": (-3, "removed?from(cart|basket|bag)"),
+    "unlike": (-5, "unliked?|unfavou?rited?"),
+}
+UNDOES = {"return": "purchase", "uncart": "cart", "unlike": "like"}
+YES = "true|t|yes|y|liked?|up|thumbs?up|positive|good|recommended"
+NO = "false|f|no|n|disliked?|down|thumbs?down|negative|bad|notrecommended"
+LARGEST = 1e18  # Sums of these still fit single precision.
+
+
+@lru_cache(1024)
+def event_kind(word: str) -> str | None:
+    return next((kind for kind, (_, words) in KINDS.items() if re.fullmatch(words, key(word))), None)
+
+
+def is_undoing(kind: str | None) -> bool:
+    return kind in UNDOES
+
+
+def read_feedback(rows: Rows, reading: Reading) -> pl.Series | None:
+    """Leaves out the rows that say nothing. Nameless numbers get their role here."""
+    for role in ("rating", "value", "count", "returned"):
+        if role in rows:
+            rows[role] = _amounts(rows, role, reading)
+    if "value" in rows:
+        role = "count" if looks_like_counts(rows["value"]) or _are_mostly_ones(rows["value"]) else "rating"
+        rows.roles[role] = rows.roles.pop("value")
+    if "rating" in rows:
+        if reading.unrated is not None:
+            rows.leave_out(rows["rating"] == reading.unrated, f"with the rating {reading.unrated:g}, which means none")
+        rows.leave_out(rows["rating"].is_null(), f"with no rating in {rows.roles['rating']!r}")
+        return rows["rating"]
+    if "event" in rows:
+        return _weighted_events(rows, reading)
+    if "count" in rows:
+        rows.leave_out(rows["count"].is_null(), f"with no count in {rows.roles['count']!r}")
+    if "returned" in rows:
+        counts = rows["count"] if "count" in rows else pl.ones(len(rows), eager=True)
+        return (-counts.abs()).zip_with(rows["returned"].fill_null(0) > 0, counts)
+    return rows.get("count")
+
+
+def looks_like_counts(values: pl.Series) -> bool:
+    """A scale is used up to its top, while counts have a long tail."""
+    top = values.to_frame().select(pl.first().max()).item()
+    return top is not None and top > 10 and 2 * (values <= top / 5).sum() > values.count()
+
+
+def _are_mostly_ones(values: pl.Series) -> bool:
+    return 2 * (values == 1).sum() > values.count() and (values >= 1).all() and values.n_unique() > 2
+
+
+def _amounts(rows: Rows, role: str, reading: Reading) -> pl.Series:
+    cells = rows[role]
+    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        cells = cells.cast(pl.String)
+        words = cells.unique().drop_nulls()
+        words = words.filter(~is_missing(words))
+        verdicts = [_verdict(word) for word in words.head(20)]
+        if len(verdicts) == len(words) and None not in verdicts:
+            return cells.replace_strict(words, verdicts, default=None, return_dtype=pl.Float32)
+    fix = f"Correct or empty the cell, or ignore the column with --column {'rating' if role == 'value' else role}=."
+    numbers = numbers_in(rows, cells, reading, fix).cast(pl.Float32)
+    if (huge := numbers.abs() > LARGEST).any():
+        rows.refuse(cells, huge, f"is too large. {fix}")
+    return numbers
+
+
+def _verdict(word: str) -> float | None:
+    return 1.0 if re.fullmatch(YES, key(word)) else 0.0 if re.fullmatch(NO, key(word)) else None
+
+
+def _weighted_events(rows: Rows, reading: Reading) -> pl.Series:
+    if rows["event"].dtype.is_nested():
+        rows.refuse(rows["event"], rows["event"].is_not_null(), "is not a type of event.")
+    rows["event"] = rows["event"].cast(pl.String).str.strip_chars().replace("", None)
+    rows.leave_out(rows["event"].is_null(), f"with no type of event in {rows.roles['event']!r}")
+    weights = rows.event_weights = _weights(rows, reading)
+    idle = [word for word, weight in weights.items() if weight == 0]
+    rows.leave_out(rows["event"].is_in(idle), f"with an event of weight 0: {listed(idle)}")
+    signs = rows["event"].replace_strict(weights, default=None, return_dtype=pl.Float32)
+    counts = rows["count"].replace(0, 1).fill_null(1) if "count" in rows else pl.ones(len(rows), eager=True)
+    is_negative = (signs < 0) | (counts < 0)
+    if "returned" in rows:
+        is_negative |= rows["returned"].fill_null(0) > 0
+    strengths = (signs * counts).abs()
+    if not is_negative.any():
+        return strengths
+    verdicts = [word for word in weights if event_kind(word) == "dislike"]
+    events = pl.DataFrame(
+        {role: rows[role] for role in ("user", "item", "time") if role in rows}
+        | {"weight": signs.abs(), "strength": strengths, "is_negative": is_negative}
+        | {"is_verdict": rows["event"].is_in(verdicts)}
+    )
+    return _net_strengths(events)
+
+
+def _net_strengths(events: pl.DataFrame) -> pl.Series:
+    """A rejection silences the lighter events of its pair, and a dislike all that came before it. Otherwise the
+    views that led to a returned purchase would add up to a like."""
+    pair = [role for role in ("user", "item") if role in events.columns]
+    time = pl.col("time") if "time" in events.columns else pl.col("weight") * 0
+    heaviest = pl.when("is_negative").then("weight").max().over(pair)
+    disliked = pl.when("is_verdict").then(time).max().over(pair)
+    is_silenced = ((pl.col("weight") < heaviest) | (time <= disliked)).fill_null(False)
+    net = pl.when("is_negative").then(-pl.col("strength")).when(is_silenced).then(0.0).otherwise("strength")
+    return events.select(net).to_series()
+
+
+def _weights(rows: Rows, reading: Reading) -> dict[str, float]:
+    words = rows["event"].unique().sort().to_list()
+    given = {_event_key(str(word)): float(weight) for word, weight in (reading.event_weights or {}).items()}
+    usual = {kind: float(weight) for kind, (weight, _) in KINDS.items()}
+    usual |= {kind: weight for word, weight in given.items() if (kind := event_kind(word))}
+    # Taking something back weighs as much as it did, unless the user says otherwise.
+    usual |= {undo: -usual[done] for undo, done in UNDOES.items() if undo not in map(event_kind, given)}
+    weights = {word: given.get(_event_key(word), usual.get(event_kind(word) or "")) for word in words}
+    unknown = [word for word, weight in weights.items() if weight is None]
+    if unknown and (len(words) > 1 or given):
+        raise DataError(
+            f"{rows.name}, column {rows.roles['event']!r}: {counted(len(unknown), 'type')} of event with no weight: "
+            f"{listed(unknown, 10)} ({rows.places(rows['event'].is_in(unknown))}). Give each one, as in --event-weight "
+            f"'{unknown[0]}=2' (0 leaves it out, and below 0 is a dislike), or ignore the column with --column event=."
+        )
+    return {word: 1.0 if weight is None else weight for word, weight in weights.items()}
+
+
+def _event_key(word: str) -> str:
+    """Codes such as -1 and 1 differ by their punctuation."""
+    return word.strip().removesuffix(".0") if re.search(r"\d", word) else key(word) or word

@@ -1,0 +1,75 @@
+"""Columns of ids."""
+
+import polars as pl
+
+from recblend.data.ids import as_numbers, tidy_ids
+from recblend.data.reading.numbers import is_missing
+from recblend.data.reading.rows import Rows
+from recblend.data.reading.table import listed
+
+ROUNDED = r"^\d\.\d{2,5}E\+[12]\d$"  # how a spreadsheet saves a long number: 9.78045E+12
+NOBODY = r"(?i)^(null|none|nan|n/?a|#n/a|<na>|undefined)$"
+FOOTER = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$|^```"
+
+
+def tidy_keys(rows: Rows, roles: list[str], optional: tuple[str, ...] = ()) -> None:
+    """Brings the id columns to their one spelling, and leaves out the rows that lack an id."""
+    _drop_furniture(rows, roles)
+    for role in [*roles, *optional]:
+        rows[role] = _tidied(rows, rows[role])
+    if any(rows[role].has_nulls() for role in roles):
+        texts = (pl.col(pl.String).str.strip_chars().fill_null("") == "", pl.exclude(pl.String).is_null())
+        rows.drop(rows.cells.select(pl.all_horizontal(*texts)).to_series())
+        for role in roles:
+            rows.leave_out(rows[role].is_null(), f"with no {role} in {rows.roles[role]!r}")
+
+
+def _drop_furniture(rows: Rows, roles: list[str]) -> None:
+    """The header again, where files were joined, and a line of totals at the foot."""
+    if not rows.tables[0].is_text or any(rows[role].dtype != pl.String for role in roles):
+        return
+    repeats = rows.cells.select(pl.all_horizontal(pl.col(rows.roles[role]).eq(rows.roles[role]) for role in roles))
+    rows.leave_out(repeats.to_series(), "where the header comes again")
+    ids = rows[roles[0]]
+    for last in ids.is_not_null().arg_true().tail(1):
+        # An item may well be called "Total", but it then has a title or the like, and totals have only figures.
+        words = [cell for cell in rows.cells.row(last) if isinstance(cell, str) and any(map(str.isalpha, cell))]
+        if ids.slice(last, 1).str.contains(FOOTER).item() and len(words) <= 1 and (ids == ids[last]).sum() == 1:
+            rows.leave_out(pl.int_range(len(ids), eager=True) == last, "below the table")
+
+
+def _tidied(rows: Rows, cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested():
+        rows.refuse(cells, cells.is_not_null(), "is not one id. Give each id a row of its own.")
+    if cells.dtype.is_float():
+        cells = cells.set(~cells.is_finite().fill_null(True), None)
+        if (inexact := cells.abs() > (2**24 if cells.dtype == pl.Float32 else 2**53)).any():
+            rows.refuse(cells, inexact, "has lost digits as a floating-point number. Keep ids as integers or text.")
+    if cells.dtype.is_numeric():
+        return tidy_ids(cells)
+    cells = cells.bin.encode("hex") if cells.dtype == pl.Binary else cells.cast(pl.String)
+    given = cells.unique().drop_nulls()
+    spelled = _spellings(rows, cells, given)
+    if spelled.dtype == pl.Int64 and as_numbers(given).equals(spelled):
+        return cells.cast(pl.Int64, strict=False)
+    return cells if spelled.equals(given) else cells.replace_strict(given, spelled, default=None)
+
+
+def _spellings(rows: Rows, cells: pl.Series, given: pl.Series) -> pl.Series:
+    ids = tidy_ids(given).replace(["", r"\N"], None)
+    if rows.tables[0].is_text and (rounded := given.filter(ids.str.contains(ROUNDED))).len():
+        complaint = "is an id that a spreadsheet has rounded. Export the column again, formatted as text."
+        rows.refuse(cells, cells.is_in(rounded.implode()), complaint)
+    numbers = as_numbers(ids)
+    words = ids.filter(numbers.is_null()).drop_nulls()
+    # Among numbers, NA means none. Among words it may be a name, so there it stays.
+    if rows.tables[0].is_text and (words.is_empty() or (numbers.count() > len(words) and is_missing(words).all())):
+        return numbers
+    if (doubtful := words.filter(words.str.contains(NOBODY)).sort()).len():
+        rows.note(
+            f"{listed(doubtful.to_list())} in {cells.name!r} is read as an id like any other. If it stands for none, "
+            "leave those cells empty."
+        )
+    # One name typed on two systems, with its accents joined and apart, is one id.
+    joined = ids.str.normalize("NFC")
+    return joined.zip_with(joined.is_duplicated(), ids)

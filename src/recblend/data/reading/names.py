@@ -1,0 +1,77 @@
+"""What people call their columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+
+_ID = "(ids?|idx|no|nr|num|number|code|key|uuid|index)"
+_USER = (
+    "(user|usr|customer|cust|client|visitor|member|account|reviewer|rater|shopper|buyer|consumer|reader|listener"
+    "|viewer|player|subscriber|student|learner|person|profile|kunden?|usuario|cliente|utilisateur)"
+)
+_ITEM = (
+    "(item|product|prod|movie|film|book|article|song|track|game|anime|video|show|stock|sku|paper|business|recipe"
+    "|course|content|news|post|joke|beer|app|listing|restaurant|hotel|job|artikel|produkt|produit|producto)"
+)
+_DEED = (
+    "(event|order|invoice|purchased?|transaction|rating|rated|review(ed)?|click(ed)?|interaction|action|created?"
+    "|sales?|added|log|unix(review)?)"
+)
+
+# For each role, patterns from the surest to the least sure. Two columns that are equally sure are ambiguous.
+PATTERNS = {
+    "user": (
+        f"user|uid|{_USER}{_ID}",
+        _USER,
+        f"{_USER}(name|email)|email|(session|device|cookie|anonymous){_ID}?",
+    ),
+    "item": (
+        f"item|iid|{_ITEM}{_ID}",
+        f"{_ITEM}(?<!stock)(?<!content)|(parent)?asin|isbn(10|13)?|ean|upc|gtin",
+        f"artist{_ID}",
+        f"{_ITEM}(name|title)|title|artist(name)?|url|page",
+    ),
+    "rating": (
+        f"ratings?|({_USER}|{_ITEM}|review|star|my)rating|ratingvalue|stars?|overall|bewertung",
+        f"({_USER}|review|my)?score|rate|grade|vote",
+        "(is)?liked?|thumbs?(up)?|feedback|preference|label|(is)?recommended|votedup",
+    ),
+    "count": (
+        "count|quantity|qty|(play|listen|view|click|purchase|order|visit)(count|quantity|qty)|plays|listens|menge",
+        "weight|strength|confidence|frequency|units|clicks|views|purchases|visits",
+        "(is)?(click(ed)?|purchased?|bought|watched|viewed)|hours(played)?|playtime|amount",
+    ),
+    "event": (
+        "(event|action|behaviou?r|interaction|activity)(type|name)?|transactiontype",
+        "type|(order)?status",
+    ),
+    "returned": ("(is|was)?(return(ed)?|refund(ed)?|cancell?ed)",),
+    "time": (
+        "timestamp(ms|utc)?",
+        f"date(time)?|ts|epoch|datum|when|tdat|({_DEED}|unix)(timestamp|datetime|ts)|unix(review)?time",
+        f"time|{_DEED}(date|time|at|on)|(watched|viewed|played|visited|ordered|occurred)(at|on)",
+        "(?!.*(birth|release|publi|sign|join|regist|expir|update|ship|deliver)).*(timestamp|datetime|date)|date.*ed",
+    ),
+}
+DESCRIPTIONS = re.compile(f"{_ITEM}(name|title)|{_ITEM}?(title|description|genres?|category|categories|brand)")
+
+
+@lru_cache(4096)
+def key(name: str) -> str:
+    """A name less its case, spaces and punctuation, and less the type that RecBole's files put after it."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", plain)
+
+
+@lru_cache(4096)
+def doubt(name: str, role: str) -> int | None:
+    """0 where a name surely means the role, more where it may, and None where it does not."""
+    return next((place for place, pattern in enumerate(PATTERNS[role]) if re.fullmatch(pattern, key(name))), None)
+
+
+def roles_among(names: Iterable[str]) -> set[str]:
+    """The roles that these names may stand for, and "id" for a column called just that."""
+    short = [name for name in names if 0 < len(name) < 40]
+    found = {role for name in short for role in PATTERNS if doubt(name, role) is not None}
+    return found | ({"id"} & set(map(key, short)))

@@ -1,0 +1,53 @@
+"""What a user can say about their tables. Nothing need be said of one that is not ambiguous."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+from recblend.errors import SettingError
+
+ROLES = ("user", "item", "rating", "count", "event", "returned", "time")
+
+# A name, a position from 1, several of those (each table uses the one that it has), or None for no column.
+Choice = str | int | Sequence[str | int] | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    columns: Mapping[str, Choice] | None = None  # by role
+    event_weights: Mapping[str, float] | None = None
+    day_first: bool | None = None  # in 01/02/2024
+    decimal_comma: bool | None = None  # in 1,234
+    header: bool | None = None  # whether a first row in which no name is known holds names
+    encoding: str | None = None
+    unrated: float | None = None  # the rating that stands for none
+    kinds: Mapping[str, str] | None = None  # of the columns about items and users
+    embed: str | None = None  # a sentence encoder for the items' text
+
+    def __post_init__(self) -> None:
+        for option in ("columns", "event_weights", "kinds"):
+            if not isinstance(getattr(self, option), Mapping | None):
+                raise SettingError(f"{option} must be a dict, not {getattr(self, option)!r}.")
+        for role in self.columns or ():
+            if role not in ROLES:
+                raise SettingError(f"A column is named as ROLE=NAME, and {role!r} is no role: {', '.join(ROLES)}.")
+        for event, weight in (self.event_weights or {}).items():
+            if not isinstance(weight, Real) or not math.isfinite(weight):
+                raise SettingError(f"The weight of the event {event!r} must be a finite number, not {weight!r}.")
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except LookupError:
+                raise SettingError(f"{self.encoding!r} is no encoding. Some are cp1251, cp932 and gb18030.") from None
+
+    def chosen(self, role: str) -> list[str | int] | None:
+        """The columns named for a role: None where nothing was said, and empty where the role is switched off."""
+        if not self.columns or role not in self.columns:
+            return None
+        choice = self.columns[role]
+        choices = choice if isinstance(choice, Sequence) and not isinstance(choice, str) else [choice]
+        return [one for one in choices if one is not None and one != ""]
+
+
+AS_IT_COMES = Reading()

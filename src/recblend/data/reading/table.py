@@ -1,0 +1,142 @@
+"""A table as it was found, and where its header is."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from recblend.data.reading.names import key, roles_among
+from recblend.data.reading.options import ROLES, Reading
+
+SAMPLE_ROWS = 200
+HEADER_WITHIN = 30
+FIGURES = re.compile(r"[-+(]?\d[\d.,:/ TZeE+-]*\)?")  # a number or a time
+
+Grid = Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    form: str  # what kind of source it was, in words
+    cells: pl.DataFrame  # empty rows included, so that a row's line can be told
+    is_named: bool = True
+    is_text: bool = False  # whether the cells came with no types
+    separator: str = ""
+    unit: str = "row"
+    first_line: int = 1
+    notes: tuple[str, ...] = ()
+
+    def line_of(self, row: int) -> int:
+        if self.unit != "line":
+            return self.first_line + row
+        breaks = self.cells.head(row).select(pl.col(pl.String).str.count_matches("\n", literal=True).sum())
+        return self.first_line + row + int(sum(breaks.row(0)) if breaks.width else 0)
+
+
+@dataclass(frozen=True)
+class Header:
+    """The top of a grid of text: perhaps a title, perhaps names, then the data."""
+
+    names: list[str] | None
+    start: int  # the first row of data
+    width: int
+    known: int = 0  # how many roles the names stand for
+    above: int = 0  # rows before it that are not empty
+
+    @classmethod
+    def of(cls, grid: Grid, reading: Reading) -> "Header":
+        rows = [(place, [cell.strip() for cell in row]) for place, row in enumerate(grid) if "".join(row).strip()]
+        if not rows:
+            return cls(None, 0, 0)
+        usual = _usual([_filled_width(cells) for _, cells in rows])
+        marks = [
+            (known, _filled_width(cells) >= usual, -above)
+            for above, (_, cells) in enumerate(rows[:HEADER_WITHIN])
+            if (known := _known_roles(cells, reading, is_first=above == 0))
+        ]
+        # One known word on a short line is a title, such as "Movies" or "User: admin".
+        if marks and (best := max(marks))[:2] > (1, False):
+            place, cells = rows[-best[2]]
+            return cls(cells, place + 1, len(cells), best[0], -best[2])
+        above = next(
+            above
+            for above, (_, cells) in enumerate(rows)
+            if _filled_width(cells) >= usual or (FIGURES.fullmatch(cells[0]) and len(cells) > 1)
+        )
+        place, cells = rows[above]
+        by_place = any(not _is_name(one) for role in ROLES for one in reading.chosen(role) or ())
+        below = [cells for _, cells in rows[above + 1 :]]
+        if _holds_names(cells, below, by_place) if reading.header is None else reading.header:
+            return cls(cells, place + 1, len(cells), 0, above)
+        return cls(None, place, max(len(cells), _usual([len(cells) for _, cells in rows])), 0, above)
+
+    @property
+    def columns(self) -> list[str]:
+        return distinct_names(self.names or [""] * self.width)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (f"skipped {counted(self.above, 'line')} above the table",) if self.above else ()
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Nameless columns are numbered. A repeated name gets a mark that leaves its meaning, so that the doubt shows."""
+    distinct: dict[str, None] = {}
+    for place, given in enumerate(names, 1):
+        name = given.strip() or nameless(place)
+        while name in distinct:
+            name += "'"
+        distinct[name] = None
+    return list(distinct)
+
+
+def nameless(place: int) -> str:
+    return f"column {place}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(values: Sequence[object], most: int = 5) -> str:
+    shown = [
+        repr(value if not isinstance(value, str) or len(value) < 60 else value[:57] + "...") for value in values[:most]
+    ]
+    return ", ".join(shown + ["..."] * (len(values) > most))
+
+
+def _known_roles(cells: list[str], reading: Reading, is_first: bool) -> int:
+    """How many roles a row names, if it can be a header: a film may be called "Movie", and a user be an "artist"."""
+    keys = set(map(key, (cell for cell in cells if len(cell) < 200)))
+    chosen = {role for role in ROLES for one in reading.chosen(role) or () if _is_name(one) and key(str(one)) in keys}
+    roles = roles_among(cells) | chosen
+    if not roles & {"user", "item", "id"} or FIGURES.fullmatch(next(filter(None, cells))):
+        return 0
+    is_data = len(roles) == 1 and not chosen and re.search(r"\d", cells[0] if is_first else "".join(cells))
+    return 0 if is_data else len(roles)
+
+
+def _is_name(choice: str | int) -> bool:
+    return not str(choice).isdecimal()
+
+
+def _holds_names(first: list[str], rest: list[list[str]], by_place: bool) -> bool:
+    """Words above figures are names, as are words with no digits that do not come again in their column."""
+    if any(FIGURES.fullmatch(cell) for cell in first):
+        return False
+    below = [[row[place] for row in rest if place < len(row) and row[place]] for place in range(len(first))]
+    if any(name and cells and all(map(FIGURES.fullmatch, cells)) for name, cells in zip(first, below, strict=True)):
+        return True
+    comes_again = any(name in cells for name, cells in zip(first, below, strict=True))
+    return not (by_place or comes_again or re.search(r"\d", "".join(first[:2])))
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max(place for place, cell in enumerate(cells, 1) if cell)
+
+
+def _usual(widths: list[int]) -> int:
+    return max(Counter(widths).items(), key=lambda pair: pair[::-1])[0]
