@@ -1,17 +1,21 @@
 """Dense linear algebra in blocks of a fixed size, so that it uses every thread and the result depends on none."""
 
-from functools import partial
+import ctypes
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
+from recblend.kernels.lanes import prefetch
 from recblend.kernels.pool import run_blocks, run_each, threads
-from recblend.kernels.products import sparse_times_dense
+from recblend.kernels.products import lean, sparse_times_dense
 from recblend.kernels.sparse import Sparse
 from recblend.progress import track
 
-PANEL = 384
+PANEL = 256
+AHEAD = 4
 SPARE_DIRECTIONS = 12
 POWER_STEPS = 8
 
@@ -20,7 +24,8 @@ def lower_gram(rows: Sparse) -> Floats:
     """The lower triangle of `rows @ rows.T`. Those of shards of the columns add up to that of the whole."""
     columns = rows.transposed()
     gram = np.zeros((len(rows), len(rows)), np.float32)
-    run_blocks(partial(_add_lower_products, *rows.arrays, *columns.arrays, gram), len(rows), 64)
+    sorted_rows, cells, _ = lean(columns)
+    run_blocks(partial(_add_lower_products, *rows.arrays, columns.indptr, sorted_rows, cells, gram), len(rows), 32)
     return gram
 
 
@@ -39,9 +44,9 @@ def invert_in_place(matrix: Floats, label: str = "Inverting") -> None:
 
 
 def _eliminate(matrix: Floats, panels: list[slice], pivot: slice, halves: Floats) -> None:
-    from scipy.linalg.lapack import strtri
+    from scipy.linalg import cholesky, lapack
 
-    root = strtri(np.linalg.cholesky(matrix[pivot, pivot]), lower=True)[0]
+    root = lapack.strtri(cholesky(matrix[pivot, pivot], lower=True, check_finite=False), lower=True)[0]
 
     def divide(panel: slice) -> None:
         tile = matrix[panel, pivot] if panel.start > pivot.start else matrix[pivot, panel].T
@@ -50,12 +55,35 @@ def _eliminate(matrix: Floats, panels: list[slice], pivot: slice, halves: Floats
 
     def update(panel: slice) -> None:
         for span in slice(0, min(pivot.start, panel.stop)), slice(pivot.stop, panel.stop):
-            matrix[panel, span] -= halves[panel] @ halves[span].T
+            _subtract_product(matrix[panel, span], halves[panel], halves[span])
 
     others = [panel for panel in reversed(panels) if panel != pivot]
     run_each(divide, others)
     run_each(update, others)
     matrix[pivot, pivot] = -(root.T @ root)
+
+
+def _subtract_product(target: Floats, left: Floats, right: Floats) -> None:
+    """`target -= left @ right.T`, in place on views. NumPy needs a temporary for this, and SciPy's wrapper copies."""
+
+    def whole(number: int) -> Any:
+        return ctypes.byref(ctypes.c_int(number))
+
+    def view(array: Floats) -> tuple[Any, Any]:
+        return array.ctypes.data, whole(array.strides[0] // array.itemsize)
+
+    if target.size:
+        minus_one, one = (ctypes.byref(ctypes.c_float(number)) for number in (-1, 1))
+        sizes = whole(len(right)), whole(len(left)), whole(left.shape[1])
+        _sgemm()(b"T", b"N", *sizes, minus_one, *view(right), *view(left), one, *view(target))
+
+
+@cache
+def _sgemm() -> Any:
+    from numba.extending import get_cython_function_address
+
+    address = get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 13)(address)
 
 
 def _negate_and_mirror(matrix: Floats, panels: list[slice], panel: slice) -> None:
@@ -86,8 +114,8 @@ def _add_lower_products(
     indices: Ints,
     values: Floats,
     bounds: Longs,
-    sorted_rows: Ints,
-    cells: Floats,
+    sorted_rows: Any,
+    cells: Floats | None,
     gram: Floats,
     start: int,
     stop: int,
@@ -95,9 +123,10 @@ def _add_lower_products(
     for row in range(start, stop):
         total = gram[row]
         for entry in range(indptr[row], indptr[row + 1]):
+            prefetch(sorted_rows, bounds[indices[min(entry + AHEAD, len(indices) - 1)]])
             weight, cell = values[entry], np.uint64(bounds[indices[entry]])
             # Each column holds this row, which ends the walk.
             while sorted_rows[cell] < row:
-                total[np.uint32(sorted_rows[cell])] += weight * cells[cell]
+                total[np.uint32(sorted_rows[cell])] += weight * (weight if cells is None else cells[cell])
                 cell += np.uint64(1)
             total[row] += weight * weight

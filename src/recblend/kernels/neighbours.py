@@ -6,12 +6,16 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
+from recblend.kernels.lanes import LANES, prefetch
 from recblend.kernels.pool import run_blocks
-from recblend.kernels.select import RUN, column_of, order_key, push, replace_least
+from recblend.kernels.products import add_row, lean
+from recblend.kernels.select import column_of, fill_heap
 from recblend.kernels.sparse import Sparse, bounds_of
 from recblend.memory import require_memory
 
 ROWS_A_BLOCK = 128
+AHEAD = 4
+LEAST = np.finfo(np.float32).tiny
 
 
 def strongest_products(
@@ -33,16 +37,19 @@ def strongest_products(
     k = min(k, right.width)
     require_memory(16 * k * len(left), f"Keeping {k:,} neighbours for each of {len(left):,}", "Ask for fewer.")
     norms = _norms(row_norms, len(left)), _norms(column_norms, right.width)
+    columns, cells, scales = lean(right)
 
     def prune(start: int, stop: int) -> tuple[Longs, Ints, Floats]:
-        rows = left.indptr[start : stop + 1], left.indices, left.values
+        rows = left.take(slice(start, stop)).scaled(columns=scales).arrays
         first_own = -1 if diagonal else first_row + start
-        return _prune(*rows, *right.arrays, norms[0][start:stop], norms[1], np.float32(shrinkage), first_own, k)
+        return _prune(
+            *rows, right.indptr, columns, cells, norms[0][start:stop], norms[1], np.float32(shrinkage), first_own, k
+        )
 
     if not k or not len(left):
         return Sparse.empty(len(left), right.width)
-    lengths, columns, cells = zip(*run_blocks(prune, len(left), ROWS_A_BLOCK, label), strict=True)
-    return Sparse(bounds_of(np.concatenate(lengths)), np.concatenate(columns), np.concatenate(cells), right.width)
+    lengths, kept, values = map(np.concatenate, zip(*run_blocks(prune, len(left), ROWS_A_BLOCK, label), strict=True))
+    return Sparse(bounds_of(lengths), kept, values, right.width)
 
 
 def _norms(given: Any, length: int) -> Floats:
@@ -56,7 +63,7 @@ def _prune(
     values: Floats,
     bounds: Longs,
     columns: Ints,
-    cells: Floats,
+    cells: Floats | None,
     row_norms: Floats,
     column_norms: Floats,
     shrinkage: float,
@@ -66,23 +73,23 @@ def _prune(
     height, width = len(row_norms), len(column_norms)
     lengths = np.empty(height, np.int64)
     kept_columns, kept_bits = np.empty(height * k, np.int32), np.empty(height * k, np.int32)
-    totals, found, found_columns = np.zeros(width, np.float32), np.empty(width, np.float32), np.empty(width, np.int32)
-    every_column = np.arange(width).astype(np.int32)
+    totals = np.zeros(width, np.float32)
+    found, found_columns = np.empty(width + LANES, np.float32), np.empty(width, np.int32)
     heap, used = np.empty(k, np.int64), 0
     for row in range(height):
         work, norm = 0, row_norms[row]
         for entry in range(indptr[row], indptr[row + 1]):
             source, weight = indices[entry], values[entry]
             work += bounds[source + 1] - bounds[source]
-            for cell in range(np.uint64(bounds[source]), np.uint64(bounds[source + 1])):
-                totals[np.uint32(columns[cell])] += weight * cells[cell]
+            prefetch(columns, bounds[indices[min(entry + AHEAD, len(indices) - 1)]])
+            add_row(totals, weight, columns, cells, bounds[source], bounds[source + 1])
         if first_own >= 0 and first_own + row < width:
             totals[first_own + row] = 0
         if 8 * work > width:
             for column in range(width):
                 found[column] = totals[column] / (norm * column_norms[column] + shrinkage)
                 totals[column] = 0
-            size = _fill_heap(heap, found, every_column)
+            size = fill_heap(heap, found, width, found_columns[:0], LEAST)
         else:  # Walking the same cells again is quicker than a pass over every column.
             count = 0
             for entry in range(indptr[row], indptr[row + 1]):
@@ -91,33 +98,9 @@ def _prune(
                     found_columns[count] = column
                     count += totals[column] > 0
                     totals[column] = 0
-            size = _fill_heap(heap, found[:count], found_columns)
+            size = fill_heap(heap, found, count, found_columns, LEAST)
         for place in range(size):
             kept_columns[used + place], kept_bits[used + place] = column_of(heap[place]), heap[place] >> 32
         lengths[row] = size
         used += size
     return lengths, kept_columns[:used].copy(), kept_bits[:used].copy().view(np.float32)
-
-
-@kernel
-def _fill_heap(heap: Longs, found: Floats, columns: Ints) -> int:
-    """Positive floats order as their bits do."""
-    bits, size, floor = found.view(np.int32), 0, 1
-    for start in range(0, len(bits), RUN):
-        run = bits[start : start + RUN]
-        highest = np.int32(0)
-        for place in range(len(run)):
-            highest = max(highest, run[place])
-        if highest < floor:
-            continue
-        for place in range(len(run)):
-            if run[place] >= floor:
-                key = order_key(run[place], columns[start + place])
-                if size < len(heap):
-                    push(heap, size, key)
-                    size += 1
-                elif key > heap[0]:
-                    replace_least(heap, size, key)
-                if size == len(heap):
-                    floor = heap[0] >> 32
-    return size

@@ -1,5 +1,7 @@
 """The matrix products that scoring is made of, for all items or for each user's own shortlist."""
 
+from typing import Any
+
 import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
@@ -44,6 +46,35 @@ def cosines(left: Floats, right: Floats) -> Floats:
     return left @ right.T / np.where(norms > 0, norms, np.float32(np.nan))
 
 
+def lean(matrix: Sparse) -> tuple[Any, Floats | None, Floats | None]:
+    """Columns, cells and row scales in as few bytes as will do, for a product that reads each row many times.
+
+    Where every row holds one value only, as without ratings, there are scales in place of cells.
+    """
+    columns = matrix.indices.astype(np.uint16) if matrix.width <= 2**16 else matrix.indices
+    scales = _sole_values(matrix.indptr, matrix.values)
+    return (columns, None, scales) if len(scales) else (columns, matrix.values, None)
+
+
+@kernel
+def add_row(totals: Floats, weight: float, columns: Any, cells: Floats | None, start: int, stop: int) -> None:
+    # Unsigned positions spare numba's test for counting from the end.
+    for cell in range(np.uint64(start), np.uint64(stop)):
+        totals[np.uint32(columns[cell])] += weight if cells is None else weight * cells[cell]
+
+
+@kernel
+def _sole_values(indptr: Longs, values: Floats) -> Floats:
+    """Empty unless each row has one."""
+    sole = np.zeros(len(indptr) - 1, np.float32)
+    for row in range(len(sole)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            sole[row] = values[indptr[row]]
+            if values[entry] != sole[row]:
+                return sole[:0]
+    return sole
+
+
 @kernel
 def pick_columns(matrix: Floats, columns: Ints) -> Floats:
     """Row by row; column -1 gives NaN."""
@@ -64,9 +95,7 @@ def _add_sparse_rows(
         for entry in range(indptr[row], indptr[row + 1]):
             source, weight = indices[entry], values[entry]
             if weight != 0:
-                # Unsigned positions spare numba's test for counting from the end.
-                for cell in range(np.uint64(bounds[source]), np.uint64(bounds[source + 1])):
-                    total[np.uint32(columns[cell])] += weight * cells[cell]
+                add_row(total, weight, columns, cells, bounds[source], bounds[source + 1])
 
 
 @kernel

@@ -1,11 +1,15 @@
 """Picks the best eligible columns of each row of scores."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
+from recblend.kernels.lanes import LANES, at_least, higher, load, repeated, store
 
-RUN = 64
+GROUPS_A_PLACE = 4
+HALVINGS = 12
+MINUS_ZERO = -(2**31)
 
 
 @kernel
@@ -16,39 +20,66 @@ def select_best(scores: Floats, allowed: Flags, indptr: Longs, barred: Ints, k: 
     """
     height, width = scores.shape
     columns, best = np.full((height, k), -1, np.int32), np.full((height, k), np.nan, np.float32)
-    eligible = allowed.copy()
-    heap = np.empty(k, np.int64)
+    eligible, heap = np.empty(width + LANES, np.float32), np.empty(k, np.int64)
     for row in range(height):
-        own = barred[indptr[row] : indptr[row + 1]]
-        for column in own:
-            eligible[column] = False
-        size, floor = 0, np.float32(-np.inf)
-        for start in range(0, width, RUN):
-            run = scores[row, start : start + RUN]
-            # This count vectorises, and most runs end here.
-            contenders = np.int32(0)
-            for place in range(len(run)):
-                contenders = np.int32(contenders + (run[place] >= floor))
-            if contenders == 0:
-                continue
-            bits = run.view(np.int32)
-            for place in range(len(run)):
-                if run[place] >= floor and eligible[start + place]:
-                    key = order_key(bits[place] if run[place] != 0 else 0, start + place)
-                    if size < k:
-                        push(heap, size, key)
-                        size += 1
-                    elif key > heap[0]:
-                        replace_least(heap, size, key)
-                    if size == k:
-                        floor = scores[row, column_of(heap[0])]
-        for place in range(size - 1, -1, -1):
+        for column in range(width):
+            eligible[column] = scores[row, column] if allowed[column] else np.float32(np.nan)
+        for column in barred[indptr[row] : indptr[row + 1]]:
+            eligible[column] = np.nan
+        for place in range(fill_heap(heap, eligible, width, barred[:0], np.float32(-np.inf)) - 1, -1, -1):
             columns[row, place] = column_of(heap[0])
             best[row, place] = scores[row, columns[row, place]]
             replace_least(heap, place, heap[place])
-        for column in own:
-            eligible[column] = allowed[column]
     return columns, best
+
+
+@kernel
+def fill_heap(heap: Longs, values: Floats, count: int, columns: Ints, floor: float) -> int:
+    """Puts the keys of the highest of `count` values that reach `floor` in the heap, and says how many there are.
+
+    `values` has LANES spare cells after those. `columns` gives each value's column; if empty, its position does.
+    """
+    values[count : count + LANES] = np.nan
+    floor = max(floor, _reached_by(len(heap), values, count))
+    bits, size = values.view(np.int32), 0
+    for start in range(0, count, LANES):
+        contenders = at_least(load(values, start), repeated(floor))
+        while contenders:
+            place = start + trailing_zeros(contenders)
+            contenders &= contenders - 1
+            key = order_key(bits[place] if bits[place] != MINUS_ZERO else 0, columns[place] if len(columns) else place)
+            if size < len(heap):
+                push(heap, size, key)
+                size += 1
+            elif key > heap[0]:
+                replace_least(heap, size, key)
+    return size
+
+
+@kernel
+def _reached_by(k: int, values: Floats, count: int) -> float:
+    """A value that k of them reach, and seldom many more: about the kth highest of the maxima of some groups."""
+    floor, groups = np.float32(-np.inf), LANES * (GROUPS_A_PLACE * k // LANES + 4)
+    if count <= 2 * k:
+        return floor
+    maxima = np.full(groups, floor, np.float32)
+    for start in range(0, count, groups):
+        for at in range(0, min(groups, count - start), LANES):
+            store(maxima, at, higher(load(maxima, at), load(values, start + at)))
+    low, high = np.float32(np.inf), floor
+    for one in maxima:
+        low, high = min(low, one if one > floor else low), max(high, one)
+    guess = low
+    for _ in range(HALVINGS):
+        reaching = np.int32(0)
+        for place in range(groups):
+            reaching = np.int32(reaching + (maxima[place] >= guess))
+        if reaching >= k:
+            floor = low = guess
+        else:
+            high = guess
+        guess = (low + high) / np.float32(2)
+    return floor
 
 
 # Ties go by a scrambled column, because ids in order often follow age or popularity. The two multipliers are
