@@ -30,7 +30,8 @@ TITLE_COUNTS = CountVectorizer(stop_words=["the"]).fit_transform(ITEMS["title"])
 
 def test_profile_is_the_cosine_to_the_sum_of_the_history():
     titles = TfidfVectorizer(stop_words=["the"], sublinear_tf=True).fit_transform(ITEMS["title"]).toarray()
-    items = normalize(np.hstack([normalize(GENRE_COUNTS), titles]))
+    columns = normalize(GENRE_COUNTS), titles
+    items = normalize(np.hstack([one / np.linalg.norm((one**2).mean(axis=0)) ** 0.5 for one in columns]))
     scores = Content(columns=["genres:counts", "Title:tfidf"]).fit(DATA).score(QUERIES)
     np.testing.assert_allclose(scores, normalize(LIKES @ items) @ items.T, atol=1e-5)
 

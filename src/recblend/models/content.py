@@ -25,7 +25,6 @@ from recblend.scoring.queries import Queries, Values, Weighting
 from recblend.scoring.settings import setting
 
 SHRINKAGE = 0.5  # the similarity that a predicted rating imagines to an item rated just as the biases expect
-NUMBERS_WEIGHT = 0.5  # Two items share a bin by chance far more often than a word.
 MOST_NAMED = 10  # parts of an explanation that say what is shared
 
 
@@ -39,7 +38,7 @@ class Content(Model):
     )
     columns: tuple[str, ...] = setting((), "Columns to use, each as NAME, NAME:counts or NAME:tfidf; by default all")
     numbers: bool = setting(True, "Whether the default columns include numbers and dates", search=(True, False))
-    balanced: bool = setting(True, "Whether each column of terms counts the same, however long", search=(True, False))
+    balanced: bool = setting(True, "Whether each column has the same say, however long", search=(True, False))
     values: Values | None = setting(None, "What an event counts as; by default the preference, or seen for 'highest'")
 
     def __post_init__(self) -> None:
@@ -52,16 +51,15 @@ class Content(Model):
     def fit(self, data: Dataset) -> "Likeness":
         if not data.catalogue.blocks:
             self.require_content(data)
-        matrices = [self._matrix(block, tfidf) for block, tfidf in self._chosen(data.catalogue.blocks)]
-        vectors = side_by_side(matrices, data.n_items)
+        matrices = self.matrices(data.catalogue)
+        is_weighed = self.balanced and self.mode == "profile"
+        scales = tuple(_levelling(matrix) if is_weighed else 1.0 for matrix in matrices)
         biases = Bias().fit(data) if data.feedback.has_ratings else None
-        return Likeness(self, data.catalogue, vectors.unit_rows(), biases)
+        return Likeness(self, data.catalogue, scales, _joined(matrices, scales), biases)
 
-    def _matrix(self, block: Block, tfidf: bool | None) -> Sparse:
-        matrix = block.matrix(tfidf)
-        if isinstance(block, NumberBlock):
-            return matrix.with_values(NUMBERS_WEIGHT * matrix.values)
-        return matrix.unit_rows() if self.balanced else matrix
+    def matrices(self, catalogue: Catalogue) -> list[Sparse]:
+        matrices = [block.matrix(tfidf) for block, tfidf in self._chosen(catalogue.blocks)]
+        return [matrix.unit_rows() for matrix in matrices] if self.balanced else matrices
 
     def _chosen(self, blocks: tuple[Block, ...]) -> list[tuple[Block, bool | None]]:
         if not self.columns:
@@ -89,6 +87,7 @@ class Likeness(Scorer):
 
     model: Content
     catalogue: Catalogue
+    scales: tuple[float, ...]  # of the columns
     vectors: Annotated[Sparse, "items terms"]  # of length 1
     biases: Biases | None
 
@@ -128,10 +127,12 @@ class Likeness(Scorer):
         return with_shares(parts, self.catalogue, item) if parts.parts else Explanation.whole("content", "content", 0)
 
     def extend(self, data: Dataset) -> Self:
-        """Fits again, so that new words count too."""
+        """New words count too."""
+        grown = replace(self, biases=self.biases and self.biases.extend(data))
         if data.catalogue is self.catalogue:
-            return replace(self, biases=self.biases and self.biases.extend(data))
-        return self.model.fit(data)  # type: ignore[return-value]
+            return grown
+        vectors = _joined(self.model.matrices(data.catalogue), self.scales)
+        return replace(grown, catalogue=data.catalogue, vectors=vectors)
 
     def is_sound(self) -> bool:
         return len(self.catalogue) == len(self.vectors)
@@ -163,6 +164,17 @@ class Likeness(Scorer):
     @cached_property
     def _silence(self) -> Floats:
         return np.where(self.vectors.lengths > 0, np.float32(0), np.float32(np.nan))
+
+
+def _levelling(matrix: Sparse) -> float:
+    """Gives every column's cosines one spread. Else a coarse category, where they are 0 or 1, drowns out text."""
+    mass = matrix.with_values(matrix.values**2).column_sums().astype(np.float64)
+    return float(np.sum((mass / mass.sum()) ** 2) ** -0.25) if mass.any() else 1.0
+
+
+def _joined(matrices: list[Sparse], scales: tuple[float, ...]) -> Sparse:
+    scaled = [matrix.with_values(scale * matrix.values) for matrix, scale in zip(matrices, scales, strict=True)]
+    return side_by_side(scaled, len(matrices[0])).unit_rows()
 
 
 def with_shares(explanation: Explanation, catalogue: Catalogue, item: int) -> Explanation:
