@@ -33,6 +33,7 @@ def eigenbasis(gram: Doubles, rank: int, regularization: float) -> tuple[Floats,
     """The turn that makes `gram + regularization` diagonal, and that diagonal. Columns past `rank` are padding."""
     strengths, turn = np.zeros(len(gram)), np.eye(len(gram), dtype=np.float32)
     strengths[:rank], turn[:rank, :rank] = np.linalg.eigh(gram[:rank, :rank])
+    turn *= np.sign(turn[np.abs(turn).argmax(axis=0), np.arange(len(turn))])  # Rounding must not flip a vector.
     return turn, np.maximum(strengths + regularization, 1e-6 * strengths.max() + 1e-12).astype(np.float32)
 
 

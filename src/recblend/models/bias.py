@@ -9,6 +9,7 @@ from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
 from recblend.kernels.sparse import Sparse
+from recblend.models.totals import item_totals
 from recblend.scoring.explanation import Explanation, Part
 from recblend.scoring.protocol import Model, Scorer, for_each_query
 from recblend.scoring.queries import Queries
@@ -38,12 +39,10 @@ class Bias(Model):
 
     def fit(self, data: Dataset) -> "Biases":
         self.require_ratings(data)
-        histories, mean = data.histories, mean_rating(data)
+        mean, counts = mean_rating(data), data.histories.item_counts
         biases = Biases(self, mean, np.zeros(data.n_items, np.float32))
         for _ in range(SWEEPS):
-            left = histories.values - np.repeat(biases.levels(histories), histories.lengths)
-            items = _damped_means(histories.matrix(left).column_sums(), histories.item_counts, self.item_damping)
-            biases = Biases(self, mean, items)
+            biases = Biases(self, mean, _damped_means(item_totals(data, biases.surplus), counts, self.item_damping))
         return biases
 
 
@@ -59,6 +58,10 @@ class Biases(RatingScorer):
         """The rating that each user would give an average item."""
         left = histories.matrix(histories.values - np.float32(self.mean) - self.items[histories.items])
         return np.float32(self.mean) + _damped_means(left.row_sums(), histories.lengths, self.model.user_damping)
+
+    def surplus(self, histories: Histories) -> Sparse:
+        """Each rating, less its user's level."""
+        return histories.matrix(histories.values - np.repeat(self.levels(histories), histories.lengths))
 
     def residuals(self, histories: Histories) -> Sparse:
         """Each rating, less what the biases expect."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from recblend.arrays import Floats, Ints
+from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.data.dataset import Dataset
 from recblend.errors import SettingError
 from recblend.kernels.linalg import invert_in_place, lower_gram
@@ -31,44 +31,65 @@ class EASE(Model):
     head: int | None = setting(None, "Model only this many of the most popular items", 1)
 
     def fit(self, data: Dataset) -> LinkScorer:
-        weighting = Weighting(self.values)
-        columns = self._rows(data, weighting).transposed()
+        rows = self.user_rows(data)
+        rows = self.damped(rows, self.usual_weight(rows.lengths))
+        if len(features := self.feature_rows(data)):
+            rows = Sparse.stacked([rows, features])
+        columns = Sparse(np.unique(rows.indptr), rows.indices, rows.values, rows.width).transposed()
+        del rows
+        head, slots = self.head_of(data, columns.lengths > 0)
+        self.require_room(min(columns.width, len(head)))
+        if columns.width < len(head):
+            return self.scorer(self._through_users(columns.where(np.repeat(slots >= 0, columns.lengths))), slots)
+        return self.scorer(self.among_items(lower_gram(columns.take(head)), slots), slots)
+
+    def user_rows(self, data: Dataset) -> Sparse:
+        return without_zeros(Weighting(self.values).matrix(data.histories, data.feedback))
+
+    def usual_weight(self, lengths: Longs) -> float:
+        """Of an event, under damping. Dividing by it leaves the penalty its meaning."""
+        return float(np.average(np.maximum(lengths, 1) ** -self.damping, weights=lengths)) if lengths.any() else 1.0
+
+    def damped(self, rows: Sparse, usual_weight: float) -> Sparse:
+        if not self.damping:
+            return rows
+        return rows.scaled(rows=np.sqrt(np.maximum(rows.lengths, 1) ** -self.damping / usual_weight))
+
+    def feature_rows(self, data: Dataset) -> Sparse:
+        if not (self.content and data.catalogue.has_content):
+            return Sparse.empty(0, data.n_items)
+        features = data.catalogue.features.unit_rows().transposed()
+        shared = features.take(np.flatnonzero(features.lengths > 1).astype(np.int32))
+        return shared.with_values(shared.values * self.content**0.5)
+
+    def head_of(self, data: Dataset, has_rows: Flags) -> tuple[Ints, Ints]:
+        """The items that are modelled, and each item's place among them."""
         head = np.argsort(-data.histories.item_counts, kind="stable").astype(np.int32)
-        head = head[columns.lengths[head] > 0][: self.head]
+        head = head[has_rows[head]][: self.head]
         slots = np.full(data.n_items, -1, np.int32)
         slots[head] = np.arange(len(head))
-        if columns.width < len(head):
-            links = self._through_users(columns.where(np.repeat(slots >= 0, columns.lengths)))
-        else:
-            links = self._among_items(columns.take(head), slots)
-        return LinkScorer(self.name, "collaborative", links, weighting, slots >= 0)
+        return head, slots
 
-    def _rows(self, data: Dataset, weighting: Weighting) -> Sparse:
-        """Users, then features, less the empty ones."""
-        rows = without_zeros(weighting.matrix(data.histories, data.feedback))
-        if self.damping and len(rows.values):
-            counts = np.maximum(rows.lengths, 1) ** -self.damping
-            rows = rows.scaled(rows=np.sqrt(counts / np.average(counts, weights=rows.lengths)))
-        if self.content and data.catalogue.has_content:
-            features = data.catalogue.features.unit_rows().transposed()
-            shared = features.take(np.flatnonzero(features.lengths > 1).astype(np.int32))
-            rows = Sparse(
-                np.append(rows.indptr[:-1], len(rows.values) + shared.indptr),
-                np.append(rows.indices, shared.indices),
-                np.append(rows.values, shared.values * self.content**0.5),
-                rows.width,
-            )
-        return Sparse(np.unique(rows.indptr), rows.indices, rows.values, rows.width)
+    def require_room(self, size: int, copies: int = 1) -> None:
+        require_memory(
+            4.2 * copies * size**2,
+            f"EASE, with a matrix of {size:,} by {size:,},",
+            "Set head = 10000 to model the most popular items alone, or use 'rp3' or 'als'.",
+        )
 
-    def _among_items(self, columns: Sparse, slots: Ints) -> Links:
-        links = self._ridge_inverse(columns)
+    def among_items(self, gram: Floats, slots: Ints) -> Links:
+        """Overwrites `gram`."""
+        links = self._ridge_inverse(gram)
         links *= -1 / links.diagonal()
         np.fill_diagonal(links, 0)
         return DenseLinks(links, slots)
 
+    def scorer(self, links: Links, slots: Ints) -> LinkScorer:
+        return LinkScorer(self.name, "collaborative", links, Weighting(self.values), slots >= 0)
+
     def _through_users(self, columns: Sparse) -> Links:
         """By Woodbury's identity: with S = X'(XX' + λI)⁻¹X, the link from i to j is S[i, j] / (1 - S[j, j])."""
-        middle = self._ridge_inverse(columns.transposed())
+        middle = self._ridge_inverse(lower_gram(columns.transposed()))
 
         def leverages(start: int, stop: int) -> Floats:
             some = columns.take(slice(start, stop))
@@ -79,13 +100,7 @@ class EASE(Model):
         scale = 1 / np.maximum(1 - own, np.float32(1e-6))
         return HollowLinks(ChainLinks(columns, middle, columns.scaled(rows=scale)), own * scale)
 
-    def _ridge_inverse(self, rows: Sparse) -> Floats:
-        require_memory(
-            4.2 * len(rows) ** 2,
-            f"EASE, with a matrix of {len(rows):,} by {len(rows):,},",
-            "Set head = 10000 to model the most popular items alone, or use 'rp3' or 'als'.",
-        )
-        gram = lower_gram(rows)
+    def _ridge_inverse(self, gram: Floats) -> Floats:
         gram[np.diag_indices_from(gram)] += self.regularization
         try:
             invert_in_place(gram, "Solving EASE")

@@ -1,14 +1,16 @@
 """Items like those of the history, where alike means liked by the same people."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset
-from recblend.kernels.neighbours import strongest_products
+from recblend.kernels.sparse import Sparse
 from recblend.models.bias import Biases
-from recblend.models.similarity import Neighbourhood, biases_of, norms_of
+from recblend.models.cooccurrence import Cooccurrence, Sides
+from recblend.models.similarity import Neighbourhood, biases_of
 from recblend.scoring.links import LinkScorer, SparseLinks
 from recblend.scoring.queries import Queries, Weighting
 
@@ -17,25 +19,20 @@ DAMPING = 0.7
 
 
 @dataclass(frozen=True)
-class ItemKNN(Neighbourhood):
+class ItemKNN(Neighbourhood, Cooccurrence):
     """Each item of a history votes for its nearest neighbours, by its preference times their similarity."""
 
     name = "item-knn"
 
-    def fit(self, data: Dataset) -> "ItemNeighbours":
+    def sides(self, data: Dataset) -> Sides:
         by_user = self.compared(data)
-        by_item = by_user.transposed()
-        norms = norms_of(by_item)
-        links = strongest_products(
-            by_item,
-            by_user,
-            self.neighbours,
-            row_norms=norms,
-            column_norms=norms,
-            shrinkage=self.shrinkage,
-            label="Finding each item's neighbours",
-        )
-        return ItemNeighbours(self.name, "collaborative", SparseLinks(links), Weighting(), norms > 0, biases_of(data))
+        return Sides(by_user, by_user, by_user.with_values(by_user.values**2))
+
+    def divisors(self, totals: Floats) -> dict[str, Any]:
+        return {"row_norms": np.sqrt(totals), "column_norms": np.sqrt(totals), "shrinkage": self.shrinkage}
+
+    def scorer(self, links: Sparse, totals: Floats, data: Dataset) -> "ItemNeighbours":
+        return ItemNeighbours(self.name, "collaborative", SparseLinks(links), Weighting(), totals > 0, biases_of(data))
 
 
 @dataclass(frozen=True, eq=False)

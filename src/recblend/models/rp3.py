@@ -1,20 +1,22 @@
 """Random walks from an item, through a user, to another item (RP3beta; Paudel et al., 2016)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from recblend.arrays import Floats
 from recblend.data.dataset import Dataset
-from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.products import without_zeros
+from recblend.kernels.sparse import Sparse
+from recblend.models.cooccurrence import Cooccurrence, Sides
 from recblend.scoring.links import LinkScorer, SparseLinks
-from recblend.scoring.protocol import Model
 from recblend.scoring.queries import Weighting
 from recblend.scoring.settings import setting
 
 
 @dataclass(frozen=True)
-class RP3(Model):
+class RP3(Cooccurrence):
     """The chance that a walk ends on an item, divided by a power of the item's popularity."""
 
     name = "rp3"
@@ -22,17 +24,14 @@ class RP3(Model):
     alpha: float = setting(0.5, "Power of each step's chance; lower lets heavy users count for more", 0, 2, (0.2, 1.0))
     beta: float = setting(0.3, "Power of popularity that divides a score", 0, 2, (0.0, 0.8))
 
-    def fit(self, data: Dataset) -> LinkScorer:
+    def sides(self, data: Dataset) -> Sides:
         likes = without_zeros(Weighting("positive").matrix(data.histories, data.feedback))
-        popularity, activity = likes.column_sums(), likes.row_sums()
-        likes = likes.with_values(likes.values**self.alpha)
-        # Each item keeps the links that lead to it, which ranks far better than keeping those that leave it.
-        inward = strongest_products(
-            likes.transposed(),
-            likes.scaled(rows=np.where(activity > 0, activity, 1) ** -self.alpha),
-            self.neighbours,
-            row_norms=popularity**self.beta,
-            column_norms=popularity**self.alpha,
-            label="Walking between items",
-        )
-        return LinkScorer(self.name, "collaborative", SparseLinks(inward.transposed()), Weighting(), popularity > 0)
+        activity, steps = likes.row_sums(), likes.with_values(likes.values**self.alpha)
+        return Sides(steps, steps.scaled(rows=np.where(activity > 0, activity, 1) ** -self.alpha), likes)
+
+    def divisors(self, totals: Floats) -> dict[str, Any]:
+        return {"row_norms": totals**self.beta, "column_norms": totals**self.alpha}
+
+    def scorer(self, links: Sparse, totals: Floats, data: Dataset) -> LinkScorer:
+        """Each item keeps the links that lead to it, which ranks far better than keeping those that leave it."""
+        return LinkScorer(self.name, "collaborative", SparseLinks(links.transposed()), Weighting(), totals > 0)
