@@ -10,7 +10,7 @@ import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
-from recblend.kernels.lanes import LANES, aligned_zeros, load, repeated, store, total
+from recblend.kernels.lanes import LANES, aligned_zeros, load, prefetch, repeated, store, total
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.products import sparse_times_dense
 from recblend.kernels.sparse import Sparse
@@ -21,6 +21,7 @@ TOLERANCE = 2e-6
 ROWS_A_BLOCK = 256
 DENSE_ROWS_A_BLOCK = 2048
 RIDGE_STEPS = 4
+AHEAD = 8
 
 
 def gram_of(factors: Floats) -> Doubles:
@@ -102,7 +103,7 @@ def _solve(
     residual, direction, change, inverse = work[0], work[1], work[2], work[3]
     for column in range(width):
         inverse[column] = 1 / diagonal[column]
-    places = np.zeros(longest + 3, np.int64)
+    places = np.zeros(longest + 3 + AHEAD, np.int64)
     extras, targets = np.zeros(longest + 3, np.float32), np.zeros(longest + 3, np.float32)
     for row in range(start, stop):
         solution, count = own[row], 0
@@ -153,6 +154,8 @@ def _add_misfits(
         a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
         dot_a = dot_b = dot_c = dot_d = repeated(0)
         for at in range(0, len(vector), LANES):
+            for later in range(first + AHEAD, first + AHEAD + 4):
+                prefetch(other, places[later] + at)
             lanes = load(vector, at)
             dot_a, dot_b = dot_a + lanes * load(other, a + at), dot_b + lanes * load(other, b + at)
             dot_c, dot_d = dot_c + lanes * load(other, c + at), dot_d + lanes * load(other, d + at)

@@ -20,7 +20,7 @@ from recblend.scoring.queries import Queries, Weighting
 from recblend.scoring.settings import setting
 
 PREFERENCE = Weighting()
-FIRST_LENGTH = 0.3
+FIRST_LENGTH = 0.05
 USUAL_CUT = 6.5
 
 
