@@ -37,19 +37,25 @@ def thread_count() -> int:
 @contextmanager
 def threads(count: int | None) -> Iterator[None]:
     """Runs the body on at most `count` threads; None keeps the present number, at first every usable core."""
+    with at_most(count), _serial_blas:
+        yield
+
+
+@contextmanager
+def at_most(count: int | None) -> Iterator[None]:
+    """The same for the pool alone, which spares a job of one block the time that loading every BLAS takes."""
     if count is not None and (not isinstance(count, int) or count < 1):
         raise SettingError(f"threads must be a whole number of at least 1, not {count!r}.")
     token = _threads.set(count or _threads.get())
     try:
-        with _serial_blas:
-            yield
+        yield
     finally:
         _threads.reset(token)
 
 
 def run_each(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     """`work(task)` for every task, in order. A call made from inside a task runs on that task's thread."""
-    if len(tasks) <= 1 or thread_count() == 1:
+    if len(tasks) <= 1:
         return [work(task) for task in tasks]
     results: list[Any] = [None] * len(tasks)
     waiting = list(reversed(range(len(tasks))))

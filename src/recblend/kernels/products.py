@@ -6,17 +6,22 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
+from recblend.kernels.lanes import LANES, load, repeated, store
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.sparse import Sparse
 
 ROWS_A_BLOCK = 1024
+MANY_ROWS = 8
 
 
 def without_zeros(matrix: Sparse) -> Sparse:
     return matrix if matrix.values.all() else matrix.where(matrix.values != 0)
 
 
-def sparse_times_sparse(left: Sparse, right: Sparse) -> Floats:
+def sparse_times_sparse(left: Sparse, right: Sparse, items: Ints | None = None) -> Floats:
+    """All of each row of the product, or only the columns in that row of `items`."""
+    if items is not None:
+        return _add_and_pick(*left.arrays, *right.arrays, right.width, items)
     product = np.zeros((len(left), right.width), np.float32)
     _add_sparse_rows(*left.arrays, *right.arrays, product)
     return product
@@ -34,6 +39,8 @@ def sparse_times_dense(left: Sparse, right: Floats) -> Floats:
 
 def dot_rows(left: Floats, right: Floats | Sparse, items: Ints | None) -> Floats:
     """`left @ right.T`, or of each of its rows only the columns in that row of `items`."""
+    if isinstance(right, Sparse) and items is None and len(left) >= MANY_ROWS:
+        return _dot_sparse_rows_in_lanes(left, *right.arrays)
     if isinstance(right, Sparse):
         every = np.arange(len(right), dtype=np.int32)[None]
         return _dot_sparse_rows(left, *right.arrays, every if items is None else items)
@@ -77,11 +84,10 @@ def _sole_values(indptr: Longs, values: Floats) -> Floats:
 
 @kernel
 def pick_columns(matrix: Floats, columns: Ints) -> Floats:
-    """Row by row; column -1 gives NaN."""
-    picked = np.empty(columns.shape, np.float32)
-    for row in range(columns.shape[0]):
-        for place in range(columns.shape[1]):
-            column = columns[row, place]
+    """Row by row, or one row of columns for all; column -1 gives NaN."""
+    picked = np.empty((len(matrix), columns.shape[1]), np.float32)
+    for row in range(len(matrix)):
+        for place, column in enumerate(columns[min(row, len(columns) - 1)]):
             picked[row, place] = matrix[row, column] if column >= 0 else np.nan
     return picked
 
@@ -99,14 +105,54 @@ def _add_sparse_rows(
 
 
 @kernel
-def _add_dense_rows(indptr: Longs, indices: Ints, values: Floats, matrix: Floats, out: Floats) -> None:
+def _add_and_pick(
+    indptr: Longs, indices: Ints, values: Floats, bounds: Longs, columns: Ints, cells: Floats, width: int, items: Ints
+) -> Floats:
+    """Only the wanted totals are ever cleared, so the width costs nothing."""
+    out, totals = np.empty(items.shape, np.float32), np.empty(width, np.float32)
     for row in range(len(out)):
-        total = out[row]
+        for item in items[row]:
+            totals[item] = 0
         for entry in range(indptr[row], indptr[row + 1]):
-            source, weight = matrix[indices[entry]], values[entry]
-            if weight != 0:
+            if values[entry] != 0:
+                add_row(totals, values[entry], columns, cells, bounds[indices[entry]], bounds[indices[entry] + 1])
+        for place, item in enumerate(items[row]):
+            out[row, place] = totals[item]
+    return out
+
+
+@kernel
+def _add_dense_rows(indptr: Longs, indices: Ints, values: Floats, matrix: Floats, out: Floats) -> None:
+    """Four rows a pass, which reads memory in four streams and writes a quarter as often."""
+    sources, weights = np.empty(4, np.uint32), np.empty(4, np.float32)
+    for row in range(len(out)):
+        total, count = out[row], 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            sources[count], weights[count] = indices[entry], values[entry]
+            count += values[entry] != 0
+            if count == 4:
+                a, b, c, d = matrix[sources[0]], matrix[sources[1]], matrix[sources[2]], matrix[sources[3]]
+                of_a, of_b, of_c, of_d, count = weights[0], weights[1], weights[2], weights[3], 0
                 for column in range(len(total)):
-                    total[column] += weight * source[column]
+                    total[column] += of_a * a[column] + of_b * b[column] + of_c * c[column] + of_d * d[column]
+        for left_over in range(count):
+            source, weight = matrix[sources[left_over]], weights[left_over]
+            for column in range(len(total)):
+                total[column] += weight * source[column]
+
+
+@kernel
+def sparse_times_dense_at(indptr: Longs, indices: Ints, values: Floats, matrix: Floats, columns: Ints) -> Floats:
+    """Of each row of the product, only the columns in that row of `columns`; column -1 gives NaN."""
+    out = np.where(columns >= 0, np.float32(0), np.float32(np.nan))
+    for row in range(len(out)):
+        total, wanted = out[row], np.maximum(columns[row], 0).astype(np.uint32)
+        for entry in range(indptr[row], indptr[row + 1]):
+            if values[entry] != 0:
+                source, weight = matrix[indices[entry]], values[entry]
+                for place in range(len(wanted)):
+                    total[place] += weight * source[wanted[place]]
+    return out
 
 
 @kernel
@@ -120,6 +166,31 @@ def _dot_dense_rows(left: Floats, right: Floats, items: Ints) -> Floats:
             for column in range(len(vector)):
                 total += vector[column] * other[column]
             out[row, place] = total
+    return out
+
+
+@kernel
+def _dot_sparse_rows_in_lanes(left: Floats, indptr: Longs, indices: Ints, values: Floats) -> Floats:
+    """Each of `left`'s rows has a lane, so one pass over the sparse matrix serves many."""
+    out = np.empty((len(left), len(indptr) - 1), np.float32)
+    lanes, totals = np.zeros((left.shape[1], 2 * LANES), np.float32), np.empty((LANES, 2 * LANES), np.float32)
+    for first in range(0, len(left), 2 * LANES):
+        count = min(2 * LANES, len(left) - first)
+        for column in range(left.shape[1]):
+            for lane in range(count):
+                lanes[column, lane] = left[first + lane, column]
+        for start in range(0, out.shape[1], LANES):
+            length = min(LANES, out.shape[1] - start)
+            for row in range(length):
+                low = high = repeated(0)
+                for entry in range(np.uint64(indptr[start + row]), np.uint64(indptr[start + row + 1])):
+                    value, at = repeated(values[entry]), 2 * LANES * indices[entry]
+                    low, high = low + value * load(lanes, at), high + value * load(lanes, at + LANES)
+                store(totals, 2 * LANES * row, low)
+                store(totals, 2 * LANES * row + LANES, high)
+            for lane in range(count):
+                for row in range(length):
+                    out[first + lane, start + row] = totals[row, lane]
     return out
 
 

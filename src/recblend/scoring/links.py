@@ -9,11 +9,19 @@ from typing import Annotated
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints
-from recblend.kernels.products import dot_rows, pick_columns, sparse_times_dense, sparse_times_sparse
+from recblend.kernels.products import (
+    dot_rows,
+    pick_columns,
+    sparse_times_dense,
+    sparse_times_dense_at,
+    sparse_times_sparse,
+)
 from recblend.kernels.sparse import Sparse
 from recblend.scoring.explanation import Explanation, Kind
-from recblend.scoring.protocol import Learned, Scorer, picked
+from recblend.scoring.protocol import Learned, Scorer
 from recblend.scoring.queries import Queries, Weighting
+
+SHORT = 12  # A shortlist of less than this part of a dense row is quicker read cell by cell.
 
 
 class Links(Learned, ABC):
@@ -34,7 +42,7 @@ class SparseLinks(Links):
     matrix: Annotated[Sparse, "items items"]
 
     def spread(self, weights: Sparse, items: Ints | None) -> Floats:
-        return picked(sparse_times_sparse(weights, self.matrix), items)
+        return sparse_times_sparse(weights, self.matrix, items)
 
     def between(self, sources: Ints, item: int, n_items: int) -> Floats:
         rows = self.matrix.take(sources)
@@ -51,7 +59,9 @@ class DenseLinks(Links):
     def spread(self, weights: Sparse, items: Ints | None) -> Floats:
         slots = self.slots[weights.indices]
         in_head = Sparse(weights.indptr, np.maximum(slots, 0), weights.values * (slots >= 0), len(self.matrix))
-        columns = np.tile(self.slots, (len(weights), 1)) if items is None else self.slots[items]
+        columns = self.slots[None] if items is None else self.slots[items]
+        if items is not None and SHORT * items.shape[1] < len(self.matrix):
+            return sparse_times_dense_at(*in_head.arrays, self.matrix, columns)
         return pick_columns(sparse_times_dense(in_head, self.matrix), columns)
 
     def between(self, sources: Ints, item: int, n_items: int) -> Floats:
