@@ -74,7 +74,15 @@ def test_kind_of_a_column(name, values, kind):
 
 @pytest.mark.parametrize(
     "written",
-    ["Sci-Fi|Film Noir", "Sci-Fi, Film Noir", "Sci-Fi;Film Noir", '["Sci-Fi","Film Noir"]', "['Sci-Fi', 'Film Noir']"],
+    [
+        "Sci-Fi|Film Noir",
+        "Sci-Fi, Film Noir",
+        "Sci-Fi;Film Noir",
+        '["Sci-Fi","Film Noir"]',
+        "['Sci-Fi', 'Film Noir']",
+        "[{'id': 1, 'name': 'Sci-Fi'}, {'id': 2, 'name': 'Film Noir'}]",
+        [{"name": "Sci-Fi"}, {"name": "Film Noir"}],
+    ],
 )
 def test_members_of_a_list_stay_whole(written):
     assert terms(catalogue_of({"genres": [written] * 3}).blocks[0], 0) == ["film noir", "sci-fi"]
@@ -142,3 +150,12 @@ def test_limit_on_the_length_of_text():
     assert catalogue_of({"body": ["é" * MAX_TEXT]}).blocks
     with pytest.raises(LimitError, match="'body' of 1 holds 1,000,001 characters"):
         catalogue_of({"body": ["a", "b" * (MAX_TEXT + 1)]})
+
+
+def test_a_name_that_reads_as_a_pattern_is_refused():
+    with pytest.raises(DataError, match="Rename it"):
+        catalogue_of({"^price$": [1, 2]})
+
+
+def test_rare_repeats_are_noticed_in_a_large_catalogue():
+    assert kinds(catalogue_of({"seller_id": np.arange(30_000) // 3})) == {"seller_id": "category"}

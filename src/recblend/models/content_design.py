@@ -15,7 +15,7 @@ from recblend.record import Record
 
 CROSSED_CATEGORIES, CROSSED_BINS = 64, 16  # the commonest of each, whose combinations are features too
 PROBED_CELLS = 2**19
-LEAST_VARIANCE = 0.01
+LARGEST_VARIANCE = (0.01, 1.0)  # Little data can give any estimate.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,8 @@ class Design(Record):
         users = likes.scaled(rows=np.maximum(likes.lengths, 1) ** -0.5).transposed().take(active)
         found = group_variances(everything.take(active), groups, users, data.rng(0xC0))
         # The estimates are noisy, and miss what only a few pairs share, so each is drawn towards the largest.
-        largest = max(found.max(), LEAST_VARIANCE)
-        variances = 0.7 * largest * np.maximum(found / largest, 0.01) ** 0.75
+        largest = np.clip(found.max(), *LARGEST_VARIANCE)
+        variances = 0.7 * largest * np.clip(found / largest, 0.01, 1) ** 0.75
         return cls(catalogue.features.width, categories, bins, order, np.sqrt(variances[groups[order]], dtype="f4"))
 
     def applied(self, features: Sparse) -> Sparse:

@@ -1,7 +1,8 @@
 """A ridge regression for each user, from the content of every item to how much they like it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Annotated, Self
 
 import numpy as np
@@ -21,6 +22,10 @@ from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Model, Scorer, for_each_query
 from recblend.scoring.queries import Queries, Values, Weighting
 from recblend.scoring.settings import setting
+
+ITEMS_A_SUM = 16_384
+ROUNDING = 2e-3  # of a float32 sum over that many items; a smaller penalty could leave the matrix singular
+ITEMS_A_PRIOR_EVENT = 50  # In a small catalogue, a few events already say much.
 
 
 @dataclass(frozen=True)
@@ -46,9 +51,10 @@ class ContentRidge(Model):
         features = design.applied(data.catalogue.features)
         seen = features.where(np.repeat(data.histories.item_counts > 0, features.lengths))
         size = min(self.head, features.width)
-        require_memory(4.2 * size**2, f"content-ridge, with a head of {size:,} features,", "Lower head.")
-        gram = lower_gram(seen.transposed().take(slice(0, size)))
-        gram[np.diag_indices_from(gram)] += self.regularization
+        require_memory(8.4 * size**2, f"content-ridge, with a head of {size:,} features,", "Lower head.")
+        shards = (seen.take(slice(start, start + ITEMS_A_SUM)) for start in range(0, len(seen), ITEMS_A_SUM))
+        gram = reduce(iadd, (lower_gram(shard.transposed().take(slice(0, size))) for shard in shards))
+        gram[np.diag_indices_from(gram)] += np.maximum(self.regularization, ROUNDING * gram.diagonal())
         try:
             invert_in_place(gram, "Learning from content")
         except np.linalg.LinAlgError:
@@ -58,7 +64,8 @@ class ContentRidge(Model):
         rest = 1 / (np.float32(self.regularization) + seen.with_values(seen.values**2).column_sums()[size:])
         fame = np.sqrt(np.maximum(likes.column_sums(), 0))  # Raw counts would be all about a few hits.
         average = features.scaled(rows=fame / max(fame.sum(), 1)).column_sums()
-        return Tastes(weighting, self.prior, data.catalogue, design, features, gram, rest, average)
+        prior = min(self.prior, np.count_nonzero(fame) / ITEMS_A_PRIOR_EVENT)
+        return Tastes(weighting, float(prior), data.catalogue, design, features, gram, rest, average)
 
 
 @dataclass(frozen=True, eq=False)

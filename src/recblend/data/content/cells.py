@@ -17,6 +17,8 @@ MAX_TEXT = 1_000_000  # characters in one cell
 SHORTEST_RUN = 4  # of numbered columns that make a vector
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 WRITTEN_NUMBERS = rf"^([\[({{]\s*({NUMBER}[\s,;]+)*({NUMBER})?\s*[\])}}]|{NUMBER}([\s,;|]+{NUMBER}){{3,}})$"
+NAME_IN_JSON = r"""["']name["']: ?("[^"]*"|'[^']*')"""  # in a list of objects
+PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)  # to Polars
 VECTOR = pl.List(pl.Float32)
 
 
@@ -33,6 +35,8 @@ def cells_of(ids: Ids, facts: Sequence[Facts], kinds: Mapping[str, str]) -> dict
     """Every column's cells in the order of rows, the empty ones too. `kinds` are those that are settled."""
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
     for table in facts:
+        for name in filter(PATTERN.fullmatch, table.columns.columns):
+            raise DataError(f"A column cannot be named '{name}', which reads as a pattern of names. Rename it.")
         keys = pl.DataFrame({"row": ids.find(table.ids)})
         if table.authors is not None:
             keys = keys.with_columns(author=tidy_ids(table.authors).cast(pl.String))
@@ -118,6 +122,9 @@ def _plain(values: pl.Series, kind: str | None) -> pl.Series:
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
     texts = values.cast(pl.String).str.strip_chars().replace("", None)
+    if texts.str.contains(r"^\[(\{|\]$)").all() and texts.str.contains(NAME_IN_JSON).any():
+        names = texts.str.extract_all(NAME_IN_JSON).list.eval(pl.element().str.extract(NAME_IN_JSON))
+        return names.list.eval(pl.element().str.strip_chars("\"'")).list.join("|").replace("", None)
     if kind == "vector" or (kind is None and texts.str.contains(WRITTEN_NUMBERS).all()):
         numbers = texts.str.extract_all(NUMBER).cast(pl.List(pl.Float64))
         if kind and not texts.str.contains(r"\d|^\[\s*\]$").all():

@@ -38,7 +38,7 @@ def kinds_of(columns: Mapping[str, pl.DataFrame], given: Mapping[str, str]) -> d
     kinds = {name: given.get(name) or _kind(_words(name), samples[name], columns[name]) for name in columns}
     if "title" not in kinds.values():
         own = [name for name in samples if "author" not in columns[name].columns]
-        ranks = {name: _title_rank(_words(name), kinds[name], samples[name]) for name in own}
+        ranks = {name: _title_rank(_words(name), kinds[name], samples[name], columns[name]) for name in own}
         if ranked := [name for name, rank in ranks.items() if rank >= 0]:
             kinds[min(ranked, key=ranks.__getitem__)] = "title"
     return kinds
@@ -70,7 +70,8 @@ def _kind(name: str, sample: pl.DataFrame, cells: pl.DataFrame) -> str:
         return "vector"
     if values.dtype.is_temporal():
         return "date"
-    is_id, is_distinct = bool(re.search(ID_NAMES, name)) or not name, values.n_unique() > 0.9 * len(values)
+    is_id, variety = bool(re.search(ID_NAMES, name)) or not name, _variety(cells)
+    is_distinct = variety > 0.9
     several = len(values) > 1.1 * sample["row"].n_unique()
     if values.dtype != pl.String:
         numbers = cells["value"].cast(pl.Float64)
@@ -96,24 +97,31 @@ def _kind(name: str, sample: pl.DataFrame, cells: pl.DataFrame) -> str:
             return "list"
     if is_distinct and _mean_words(values) < 1.1 and (is_id or _share(values.str.contains(r"\d")) > 0.9):
         return "ignore"
-    repeats = values.n_unique() < 0.3 * len(values) or bool(re.search(CATEGORY_NAMES, name))
+    repeats = variety < 0.3 or bool(re.search(CATEGORY_NAMES, name))
     if _mean_words(values) <= (6 if repeats else 2.2):
         return "list" if several else "category"
     return "text"
 
 
-def _title_rank(name: str, kind: str, sample: pl.DataFrame) -> int:
+def _title_rank(name: str, kind: str, sample: pl.DataFrame, cells: pl.DataFrame) -> int:
     """Lower is likelier; -1 for a column that cannot be the title."""
     values = sample["value"]
     if values.dtype != pl.String or values.is_empty():
         return -1
     if name in ("title", "name"):
         return TITLE_NAMES.index(name)
-    names_rows = values.n_unique() > 0.7 * len(values) and _mean_words(values) <= 16
-    if not names_rows or kind not in ("text", "category", "list") or re.search(CATEGORY_NAMES, name):
+    if kind not in ("text", "category", "list") or re.search(CATEGORY_NAMES, name):
+        return -1
+    if _mean_words(values) > 16 or _variety(cells) < 0.6:
         return -1
     named = [2 + rank for rank, word in enumerate(TITLE_NAMES) if word in name.split()]
     return named[0] if named else 10 if kind == "text" else -1
+
+
+def _variety(cells: pl.DataFrame) -> float:
+    """1 where no two rows have one value. A sample of a large catalogue would miss the repeats."""
+    hashed = cells.drop_nulls("value").select("row", pl.col("value").hash())
+    return hashed["value"].n_unique() / max(hashed.n_unique(), 1)
 
 
 def _words(name: str) -> str:
