@@ -35,7 +35,7 @@ def descend(
             heading[column] = -(ridge[column] + count * ridge_per_entry[column]) * vector[column]
         for entry in range(first, last):
             place = indices[entry] * width
-            miss = repeated(targets[entry] - _dot(vector, other, place))
+            miss = repeated(targets[entry] - dot(vector, other, indices[entry]))
             for at in range(0, width, LANES):
                 store(heading, at, load(heading, at) + miss * load(other, place + at))
         heading[fixed] = 0
@@ -46,15 +46,16 @@ def descend(
             slope += gradient * heading[column]
             curvature += penalty * heading[column] ** 2
         for entry in range(first, last):
-            curvature += _dot(heading, other, indices[entry] * width) ** 2
+            curvature += dot(heading, other, indices[entry]) ** 2
         if curvature > 1e-20:
             for column in range(width):
                 vector[column] += slope / curvature * heading[column]
 
 
 @kernel
-def _dot(vector: Floats, matrix: Floats, place: int) -> float:
+def dot(vector: Floats, matrix: Floats, row: int) -> float:
+    """With one row of a matrix, whose width is a whole number of lanes."""
     products = repeated(0)
     for at in range(0, len(vector), LANES):
-        products = products + load(vector, at) * load(matrix, place + at)
+        products = products + load(vector, at) * load(matrix, row * len(vector) + at)
     return total(products)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
+from recblend.kernels.descent import dot
 from recblend.kernels.jit import kernel
 from recblend.kernels.lanes import LANES, load, repeated, store
 
@@ -26,9 +27,11 @@ def fold_in(
 
         Σ trust ((rating - loading·x)² + blur·x²) / v + |x - m|²
 
-    and returns `v + Σ trust blur`, the stiffness of each of its columns. `blur` is the variance of a loading: none in
-    column 0, then one figure for column 1 and one for the rest. The user's noise v is first taken to be `noise`, then
-    estimated from what is left unexplained, with `steadiness` imagined ratings at that level.
+    It leaves the residuals in `ratings`, and returns `v + Σ trust blur`, the stiffness of each column of x.
+
+    `blur` is the variance of a loading: none in column 0, then one figure for column 1 and one for the rest.
+    The user's noise v starts at `noise`. It is then estimated from what is left unexplained, with `steadiness` imagined
+    ratings at that level. Noisy users also have stronger tastes, so v moves only half way there, on a log scale.
     """
     width = loadings.shape[1]
     stiffness = np.empty_like(tastes)
@@ -39,9 +42,8 @@ def fold_in(
         gram[:], pull[:] = 0, 0
         unexplained = first_blur = other_blur = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
-            item, miss = items[entry], ratings[entry]
-            for column in range(width):
-                miss -= loadings[item, column] * taste[column]
+            item = items[entry]
+            miss = ratings[entry] - dot(taste, loadings, item)
             for column in range(width):
                 _add_row(gram, column, trust[item] * loadings[item, column], loadings, item)
                 pull[column] += trust[item] * miss * loadings[item, column]
@@ -59,10 +61,12 @@ def fold_in(
                 unexplained -= move[column] * (pull[column] + level * move[column])
                 unexplained += level * (1 - level * inverse[column, column])
             own = (steadiness * noise + max(unexplained, 0)) / (steadiness + count)
-            level = _settle(gram, pull, own, inverse, move)
+            level = _settle(gram, pull, np.sqrt(own * noise), inverse, move)
         for column in range(width):
             taste[column] += move[column]
             stiffness[row, column] = level + blurs[column]
+        for entry in range(indptr[row], indptr[row + 1]):
+            ratings[entry] -= dot(taste, loadings, items[entry])
     return stiffness
 
 
@@ -87,10 +91,7 @@ def _settle(gram: Floats, pull: Floats, level: float, inverse: Floats, move: Flo
         for other in range(width):
             _add_row(inverse, other, -move[other], inverse, pivot)
     for column in range(width):
-        total = np.float32(0)
-        for other in range(width):
-            total += inverse[column, other] * pull[other]
-        move[column] = total
+        move[column] = dot(pull, inverse, column)
     return level
 
 

@@ -26,6 +26,7 @@ def draw_dimension(
     amounts: Floats,
     groups: Ints,
     precisions: Floats,
+    scales: Floats,
     normals: Floats,
     effects: Floats,
     state: Floats,
@@ -33,16 +34,16 @@ def draw_dimension(
     """Draws each feature's effect and then each row's value, which is the sum of its effects and a part of its own.
 
     Features are the rows of (`indptr`, `members`, `amounts`); each has the prior precision of its group, and the rows'
-    own parts have that of group 0. Those parts are integrated out while effects are drawn, so the chain mixes fast.
+    own parts have that of group 0, times `scales`. Integrating those parts out of an effect's draw makes it mix fast.
     `state` holds the rows' values, their sums of effects, and the means and variances that the values were drawn from.
     Returns the change in each value and, for each group, how many of its weights the data determines and their squares.
     """
     values, sums, means, variances = state[0], state[1], state[2], state[3]
-    own, height = precisions[0], len(values)
+    own, height = precisions[0] * scales, len(values)
     firmness, gaps = np.empty(height, np.float32), np.empty(height, np.float32)
     for row in range(height):
         curvature = evidence[row, 0]
-        firmness[row] = curvature * own / (curvature + own)
+        firmness[row] = curvature * own[row] / (curvature + own[row])
         gaps[row] = means[row] = values[row] - sums[row] + evidence[row, 1] / (curvature + TINY)
     tallies = np.zeros((2, len(precisions)), np.float32)
     for feature in range(len(effects)):
@@ -63,10 +64,10 @@ def draw_dimension(
     changes, determined, squares = firmness, np.float32(0), np.float32(0)
     for row in range(height):
         sums[row] += means[row] - gaps[row]
-        variances[row] = np.float32(1) / (evidence[row, 0] + own)
+        variances[row] = np.float32(1) / (evidence[row, 0] + own[row])
         share = evidence[row, 0] * variances[row]
         determined += share
-        squares += (share * gaps[row]) ** 2
+        squares += scales[row] * (share * gaps[row]) ** 2
         means[row] = sums[row] + share * gaps[row]
         changes[row] = means[row] + normals[row] * np.sqrt(variances[row]) - values[row]
         values[row] += changes[row]

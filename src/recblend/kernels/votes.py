@@ -1,4 +1,4 @@
-"""The mean opinion of the nearest among those who rated an item."""
+"""The mean opinion of neighbours: of users near a user, or of items near an item."""
 
 import numpy as np
 
@@ -32,4 +32,34 @@ def nearest_votes(
                 total += near[raters[entry]] * opinions[entry]
                 weight += near[raters[entry]]
             votes[row, place] = total / weight
+    return votes
+
+
+@kernel
+def linked_votes(
+    indptr: Longs,
+    rated: Ints,
+    opinions: Floats,
+    bounds: Longs,
+    neighbours: Ints,
+    links: Floats,
+    firsts: Longs,
+    asked: Ints,
+) -> Floats:
+    """`sum(link * opinion) / (sum(link) + 1)` over those of an item's neighbours that are in a row's history.
+
+    Each row is asked for the items `asked[firsts[row] : firsts[row + 1]]`.
+    """
+    votes, own = np.empty(len(asked), np.float32), np.zeros((len(bounds) - 1, 2), np.float32)
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            own[rated[entry], 0], own[rated[entry], 1] = opinions[entry], 1
+        for place in range(firsts[row], firsts[row + 1]):
+            total, weight = np.float32(0), np.float32(1)
+            for entry in range(np.uint64(bounds[asked[place]]), np.uint64(bounds[asked[place] + 1])):
+                total += links[entry] * own[np.uint32(neighbours[entry]), 0]
+                weight += links[entry] * own[np.uint32(neighbours[entry]), 1]
+            votes[place] = total / weight
+        for entry in range(indptr[row], indptr[row + 1]):
+            own[rated[entry], 0] = own[rated[entry], 1] = 0
     return votes

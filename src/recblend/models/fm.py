@@ -10,7 +10,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from recblend.arrays import Doubles, Flags, Floats, Ints
+from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
 from recblend.data.catalogue import Catalogue
 from recblend.data.content.rows import side_by_side
 from recblend.data.dataset import Dataset
@@ -35,6 +35,7 @@ HABITS = 1 + len(COUNT_KNOTS) + ERAS
 HABIT_GROUPS = np.repeat([1, 2, 3], [1, len(COUNT_KNOTS), ERAS])
 BURN_IN, LONGEST_BURN_IN = 0.25, 15
 THINNING = 2
+RARE_SHARE = 0.25
 SPARE_FACTORS = 4
 # A draw's variance holds all else fixed, which understates how far one rating moves an item.
 BLUR_MARKUP = 1.5
@@ -45,7 +46,7 @@ class FM(Model):
     """Averages the draws of Gibbs chains. Every prior is learned, so there is no penalty to tune."""
 
     name = "fm"
-    factors: int = setting(24, "Length of each user's and item's vector", 1, 256, (8, 48), True)
+    factors: int = setting(20, "Length of each user's and item's vector", 1, 256, (8, 48), True)
     iterations: int = setting(100, "Sweeps of each chain", 1, 100_000, (40, 300), True)
     chains: int = setting(2, "Chains, which run side by side", 1, 64)
 
@@ -70,6 +71,8 @@ class FM(Model):
             taste = typical @ pulls
             offsets = deviation * summary.verdicts / summary.draws - loadings @ taste
         listed, traits = data.n_items, HABITS + data.attributes.features.width
+        placed = np.column_stack([offsets, loadings])
+        placing = placed[listed:]
         return Posterior(
             self.name,
             mean,
@@ -83,7 +86,8 @@ class FM(Model):
             eras,
             pulls[:traits],
             pulls[traits:],
-            np.column_stack([offsets[listed:], loadings[listed:]]),
+            placing,
+            _newcomer(data, placed[:listed], placing),
             histories.item_counts > 0,
         ).extend(data)
 
@@ -103,7 +107,7 @@ class FM(Model):
             chain.sweep()
             if not keep:
                 return summary
-            return joined(summary, Summary.of(chain, typical, HABITS + data.catalogue.features.width))
+            return joined(summary, Summary.of(chain, typical, slice(HABITS, HABITS + data.catalogue.features.width)))
 
         for sweep in track(range(self.iterations), "Sampling factors"):
             summaries = run_each(advance, [(*pair, sweep in kept) for pair in zip(chains, summaries, strict=True)])
@@ -117,7 +121,8 @@ class Posterior(Tastes):
     eras: Annotated[Doubles, "eras"]
     trait_pulls: Annotated[Floats, "traits width"]  # of habits, then of attributes
     item_pulls: Annotated[Floats, "items width"]
-    placing: Annotated[Floats, "content placed"]  # from habits and content to an offset and a loading
+    placing: Annotated[Floats, "content placed"]  # from content to an offset and a loading
+    newcomer: Annotated[Floats, "placed"]  # and what is added to that
     rated: Annotated[Flags, "items"]
 
     def _priors(self, queries: Queries) -> Floats:
@@ -132,24 +137,29 @@ class Posterior(Tastes):
         """Places every item that had no ratings in training by its content."""
         grown = super().extend(data)
         unrated = np.flatnonzero(~grown.rated).astype(np.int32)
-        placed = _summed(data.catalogue.features.take(unrated), self.placing[HABITS:])
-        placed += _habits(np.zeros(2, np.int64), None, self.eras) @ self.placing[:HABITS]
+        placed = _summed(data.catalogue.features.take(unrated), self.placing) + self.newcomer
         offsets, loadings, pulls = grown.offsets.copy(), grown.loadings.copy(), grown.item_pulls.copy()
         offsets[unrated], loadings[unrated], pulls[unrated] = placed[:, 0], placed[:, 1:], 0
         return replace(grown, offsets=offsets, loadings=loadings, item_pulls=pulls)
 
     def is_sound(self) -> bool:
-        fits = (
-            min(len(self.trait_pulls), len(self.placing)) >= HABITS and self.placing.shape[1] == len(self.typical) + 1
-        )
+        fits = len(self.trait_pulls) >= HABITS and len(self.newcomer) == len(self.typical) + 1
         return super().is_sound() and fits and len(self.eras) <= ERAS
+
+
+def _newcomer(data: Dataset, placed: Floats, placing: Floats) -> Floats:
+    """An item that nobody has rated is taken to be like those that few have, but for its content."""
+    counts = data.histories.item_counts
+    rated = np.flatnonzero(counts >= min(counts.max(), 1)).astype(np.int32)
+    rare = rated[counts[rated] <= np.quantile(counts[rated], RARE_SHARE)]
+    return (placed[rare] - _summed(data.catalogue.features.take(rare), placing)).mean(axis=0)
 
 
 def _eras(times: Doubles) -> Doubles:
     return np.unique(np.quantile(times, np.linspace(0, 1, ERAS)))
 
 
-def _habits(indptr: np.ndarray, times: Doubles | None, eras: Doubles) -> Floats:
+def _habits(indptr: Longs, times: Doubles | None, eras: Doubles) -> Floats:
     """For each row of events: a constant, how many there are, and how they spread over the eras."""
     habits = np.zeros((len(indptr) - 1, HABITS), np.float32)
     habits[:, 0] = 1
@@ -166,7 +176,9 @@ def _designs(data: Dataset, eras: Doubles) -> tuple[Design, Design]:
     times = None if histories.times is None else histories.times[np.argsort(histories.items, kind="stable")]
     users = _features(_habits(seen.indptr, histories.times, eras), data.attributes, seen)
     items = _features(_habits(audiences.indptr, times, eras), data.catalogue, audiences)
-    return Design(histories.users, *users, USER_STEADINESS), Design(histories.items, *items, ITEM_STEADINESS)
+    return Design(histories.users, *users, USER_STEADINESS, True), Design(
+        histories.items, *items, ITEM_STEADINESS, False
+    )
 
 
 def _features(habits: Floats, catalogue: Catalogue, partners: Sparse) -> tuple[Sparse, Ints]:

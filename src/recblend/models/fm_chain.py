@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recblend.arrays import Doubles, Floats, Ints, Longs
+from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.gibbs import apply_changes, draw_dimension, gather_evidence
 from recblend.kernels.sparse import Sparse
 from recblend.models.tastes import CONFORMITY, FIRST_FACTOR, GENEROSITY
@@ -25,6 +25,7 @@ class Design:
     features: Sparse  # features by rows
     groups: Ints  # of each feature, from 1; a group shares a prior
     steadiness: float
+    scaled: bool  # whether a row with more noise also has larger parts of its own
 
     @cached_property
     def counts(self) -> Longs:
@@ -39,10 +40,10 @@ class Side:
         n_features, height = design.features.shape
         self.effects = np.zeros((dimensions, n_features), np.float32)
         self._state = np.zeros((dimensions, 4, height), np.float32)
-        self.values, _, self.means, self.variances = self._state.swapaxes(0, 1)
-        self._state[ones, :3] = self.effects[ones, 0] = 1
-        self._believed = np.where(np.arange(dimensions) < FIRST_FACTOR, BIAS_VARIANCE, FACTOR_VARIANCE)
-        self.precisions = np.outer(1 / self._believed, np.ones(design.groups.max() + 1)).astype(np.float32)
+        self.values, self._sums, self.means, self.variances = self._state.swapaxes(0, 1)
+        self._state[ones, :3] = 1  # No effect accounts for this, which keeps the dimension from drifting.
+        self.precisions = np.full((dimensions, design.groups.max() + 1), 1 / FACTOR_VARIANCE, np.float32)
+        self.precisions[:FIRST_FACTOR] = 1 / BIAS_VARIANCE
         self.trust = np.ones(height, np.float32)
         self._evidence = np.empty((height, 2), np.float32)
         self._tallies = np.zeros((2, *self.precisions.shape), np.float32)
@@ -51,7 +52,8 @@ class Side:
         design, partners = self.design, other.values[dimension]
         gather_evidence(design.rows, other.design.rows, weights, errors, partners, self._evidence)
         normals = self.rng.standard_normal(sum(design.features.shape), np.float32)
-        prior = design.groups, self.precisions[dimension]
+        scales = self.trust if design.scaled and dimension != GENEROSITY else np.ones_like(self.trust)
+        prior = design.groups, self.precisions[dimension], scales
         changes, self._tallies[:, dimension] = draw_dimension(
             self._evidence, *design.features.arrays, *prior, normals, self.effects[dimension], self._state[dimension]
         )
@@ -60,18 +62,29 @@ class Side:
     def learn_priors(self) -> None:
         """MacKay's update, which settles in a few sweeps where drawing the precisions would take thousands."""
         determined, squares = self._tallies
-        self.precisions[:] = (determined + BELIEF) / (squares + BELIEF * self._believed[:, None])
+        believed = np.full_like(squares, BIAS_VARIANCE)
+        # What a group's weights are like in the other factors says what to expect of them in each.
+        pooled_determined, pooled_squares = self._tallies[:, FIRST_FACTOR:].sum(axis=1)
+        believed[FIRST_FACTOR:] = (pooled_squares + BELIEF * FACTOR_VARIANCE) / (pooled_determined + BELIEF)
+        self.precisions[:] = (determined + BELIEF) / (squares + BELIEF * believed)
 
-    def draw_trust(self, squared_errors: Floats | Doubles) -> Floats:
+    def draw_trust(self, squared_errors: Floats) -> Floats:
         """Returns that of each rating's row."""
         design = self.design
         totals = np.bincount(design.rows, squared_errors, len(self.trust))
-        self.trust[:] = self.rng.gamma((design.steadiness + design.counts) / 2) * 2 / (design.steadiness + totals)
+        counts = design.counts
+        if design.scaled:
+            own = (self.values - self._sums)[CONFORMITY:]
+            totals, counts = totals + self.precisions[CONFORMITY:, 0] @ own**2, counts + len(own)
+        self.trust[:] = self.rng.gamma((design.steadiness + counts) / 2) * 2 / (design.steadiness + totals)
         return self.trust[design.rows]
 
 
 class Chain:
-    """`rating = Σ user's value * item's value + noise`, over dimensions; an item's value for generosity is 1."""
+    """`rating = Σ user's value * item's value + noise`, over dimensions.
+
+    An item's value for generosity is 1, and a user's for conformity is near 1, so these two dimensions hold the biases.
+    """
 
     def __init__(self, users: Design, items: Design, ratings: Floats, factors: int, rng: np.random.Generator) -> None:
         self.users = Side(users, FIRST_FACTOR + factors, CONFORMITY, rng)

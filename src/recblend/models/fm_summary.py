@@ -26,15 +26,17 @@ class Summary:
     noise: float
 
     @classmethod
-    def of(cls, chain: Chain, typical_features: Floats, content: int) -> "Summary":
-        """`content` is how many of the items' features, from the first on, a new item can have."""
+    def of(cls, chain: Chain, typical_features: Floats, content: slice) -> "Summary":
+        """`content` picks the items' features that a new item can have."""
         users, items = chain.users, chain.items
         scales = users.precisions[:, :1] ** np.float32(-0.5)
-        values = np.hstack([items.means, items.effects[:, :content]])
+        values = np.hstack([items.means, items.effects[:, content]])
         variances = items.variances * scales**2
         blur = np.column_stack([variances[CONFORMITY], variances[FIRST_FACTOR:].mean(axis=0)])
-        verdicts = users.effects @ typical_features @ values
-        return cls(1, values * scales, users.effects / scales, verdicts, blur, items.trust.copy(), chain.noise)
+        effects = users.effects.copy()
+        effects[CONFORMITY, 0] += 1
+        verdicts = effects @ typical_features @ values
+        return cls(1, values * scales, effects / scales, verdicts, blur, items.trust.copy(), chain.noise)
 
     def joined(self, other: "Summary", width: int, counts: Longs) -> "Summary":
         stack = np.vstack([self.loadings[FIRST_FACTOR:], other.loadings[FIRST_FACTOR:]])

@@ -1,13 +1,12 @@
 """The scorer of the factorisation models of ratings. It holds only the items; a user is solved for when asked."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset
-from recblend.data.histories import Histories
 from recblend.kernels.fold_in import fold_in
 from recblend.kernels.lanes import LANES
 from recblend.kernels.products import cosines, dot_rows, sparse_times_dense
@@ -19,6 +18,14 @@ from recblend.scoring.queries import Queries, Weighting
 
 # A taste starts with how generous the user is, and with how far they follow the general verdict on an item.
 GENEROSITY, CONFORMITY, FIRST_FACTOR = 0, 1, 2
+
+
+class Solution(NamedTuple):
+    """A row for each query."""
+
+    tastes: Floats
+    stiffness: Floats  # how firmly each column of the taste is held to its prior
+    residuals: Sparse  # each rating, less what the taste accounts for
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,34 +43,30 @@ class Tastes(RatingScorer):
     steadiness: float | None  # ratings imagined at that noise, in estimating a user's own; None for no estimate
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
-        return self.expected(self.solved(queries)[0], items)
+        return self.expected(self.solved(queries).tastes, items)
 
-    def solved(self, queries: Queries) -> tuple[Floats, Floats]:
-        """Each query's taste, and how firmly the prior holds each of its columns."""
+    def solved(self, queries: Queries) -> Solution:
         histories, tastes = queries.histories, self._priors(queries)
-        rows = histories.indptr, histories.items, self._centred(histories)
+        left = histories.matrix(histories.values - np.float32(self.mean) - self.offsets[histories.items])
         steadiness = np.inf if self.steadiness is None else float(self.steadiness)
-        return tastes, fold_in(*rows, self.loadings, self.trust, self.blur, float(self.noise), steadiness, tastes)
+        stiffness = fold_in(*left.arrays, self.loadings, self.trust, self.blur, float(self.noise), steadiness, tastes)
+        return Solution(tastes, stiffness, left)
 
     def expected(self, tastes: Floats, items: Ints | None) -> Floats:
         ratings = dot_rows(tastes, self.loadings, items)
         ratings += (self.offsets if items is None else self.offsets[items]) + np.float32(self.mean)
         return ratings
 
-    def residuals(self, histories: Histories, tastes: Floats) -> Sparse:
-        """Each rating, less what its user's taste accounts for."""
-        fitted = np.einsum("ij,ij->i", self.loadings[histories.items], tastes[histories.users])
-        return histories.matrix(self._centred(histories) - fitted)
-
     def explain(self, query: Queries, item: int) -> Explanation:
-        tastes, stiffness = self.solved(query)
-        loading, (sources, residuals) = self.loadings[item], self.residuals(query.histories, tastes).row(0)
+        """A rated item's part is how far its residual pulls the taste towards this item. The prior is the last part."""
+        tastes, stiffness, left = self.solved(query)
+        loading, (sources, residuals) = self.loadings[item], left.row(0)
         reach = self.loadings[sources, CONFORMITY:] @ (loading / stiffness[0])[CONFORMITY:]
         generosity = loading[GENEROSITY] * (tastes[0] - self.typical)[GENEROSITY]
         parts = explain_biases(self.mean, generosity, self.offsets[item] + loading @ self.typical)
         parts += Explanation.of_items(self.signal, "collaborative", sources, self.trust[sources] * residuals * reach)
-        left = self.expected(tastes, np.array([[item]], np.int32))[0, 0] - parts.total
-        return parts + Explanation.whole(self.signal, "collaborative", left)
+        rest = self.expected(tastes, np.array([[item]], np.int32))[0, 0] - parts.total
+        return parts + Explanation.whole(self.signal, "collaborative", rest)
 
     def similar(self, queries: Queries) -> Floats:
         asked = sparse_times_dense(queries.weights(Weighting("seen")), self.loadings)
@@ -80,9 +83,6 @@ class Tastes(RatingScorer):
 
     def _priors(self, queries: Queries) -> Floats:
         return for_each_query(self.typical, len(queries), None)
-
-    def _centred(self, histories: Histories) -> Floats:
-        return histories.values - np.float32(self.mean) - self.offsets[histories.items]
 
     def is_sound(self) -> bool:
         width = len(self.typical)
