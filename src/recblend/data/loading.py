@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -16,14 +18,18 @@ from recblend.data.histories import Histories
 from recblend.data.ids import Ids
 from recblend.data.reading.events import PAIR, Events, check_log, event_rows, read_events, read_pairs
 from recblend.data.reading.facts import each_table, facts_in_log, facts_of, read_fact_tables, read_facts, read_ids
+from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Choice, Reading
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import paths_in, tables_of
 from recblend.data.reading.table import Table, counted, listed
 from recblend.errors import DataError
+from recblend.kernels.pool import run_each
 
 __all__ = ["AS_IT_COMES", "Events", "Inputs", "Reading", "dataset_of", "facts_in_log", "load", "paths_in"]
 __all__ += ["read_events", "read_fact_tables", "read_facts", "read_ids", "read_pairs"]
+
+THREADED_FROM = 1_000_000  # rows; starting the pool costs more than a small log takes
 
 
 def load(
@@ -98,10 +104,11 @@ def dataset_of(
     if events.users is None:
         raise DataError("The interactions have no user column.")
     values = np.ones(len(events.items), np.float32) if events.values is None else events.values
-    if events.has_ratings and liked is None and values.min() == values.max() == 1:
+    if events.has_ratings and liked is None and values[0] == 1 and (values == 1).all():
         events = replace(events, has_ratings=False)  # Other tools want a rating column, so people fill it with 1.
     feedback = Feedback.of_ratings(values, liked) if events.has_ratings else Feedback().with_liked(liked)
-    (users, rows), (items, columns) = _numbered(events.users, user_facts), _numbered(events.items, item_facts)
+    sides = [partial(_numbered, events.users, user_facts), partial(_numbered, events.items, item_facts)]
+    (users, rows), (items, columns) = run_each(call, sides) if len(values) > THREADED_FROM else map(call, sides)
     histories = Histories.of_events(rows, columns, values, events.times, (len(users), len(items)), events.has_ratings)
     return Dataset(users, items, histories, feedback, *catalogues_of(items, item_facts, users, user_facts, reading))
 
@@ -119,18 +126,23 @@ def catalogues_of(
 
 def _numbered(logged: pl.Series, facts: Sequence[Facts]) -> tuple[Ids, Ints]:
     """All ids, in order and typed as the log has them where that is possible, and the position of each logged one."""
-    numbers = logged.to_numpy() if logged.dtype == pl.Int64 else None
-    # Most ids are small numbers, for which a plain array is several times as quick as a hash table.
-    if numbers is None or (top := int(numbers.view(np.uint64).max())) > 4 * len(numbers):
+    low, top = map(int, extremes(logged)) if logged.dtype == pl.Int64 else (-1, -1)
+    if low < 0 or top > 4 * len(logged):
         ids = _with_described(Ids.of(logged.unique()), facts)
-        positions = pl.int_range(len(ids), dtype=pl.Int32, eager=True)
-        return ids, logged.cast(ids.values.dtype).replace_strict(ids.values, positions).to_numpy(writable=True)
-    is_used = np.zeros(top + 1, np.bool_)
-    is_used[numbers] = True
-    distinct = pl.Series(logged.name, np.flatnonzero(is_used))
+        return ids, ids.find(logged) if logged.dtype == pl.Int64 else _places_of_texts(logged, ids)
+    # Most ids are small numbers, for which a plain array is several times as quick as a hash table.
+    chunks, is_used = [chunk.to_numpy() for chunk in logged.get_chunks()], np.zeros(top + 1, np.bool_)
+    for chunk in chunks:
+        is_used[chunk] = True
+    distinct = pl.Series(np.flatnonzero(is_used))
     ids, places = _with_described(Ids(distinct), facts), np.empty(top + 1, np.int32)
     places[is_used] = ids.find(distinct)
-    return ids, places[numbers]
+    return ids, np.concatenate([places.take(chunk) for chunk in chunks])
+
+
+def _places_of_texts(tidy: pl.Series, ids: Ids) -> Ints:
+    """`Ids.find` would tidy every row again."""
+    return tidy.cast(pl.Enum(ids.values)).to_physical().cast(pl.Int32).to_numpy(writable=True)
 
 
 def _with_described(ids: Ids, facts: Sequence[Facts]) -> Ids:

@@ -1,7 +1,6 @@
 """Sorts loose events into rows: a counting sort by user, then each row merged and ordered within the cache."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from recblend.kernels.pool import run_each
 from recblend.kernels.sparse import bounds_of
 
 EVENTS_A_BLOCK = 1 << 18
-RUN = 8  # sorted by insertion, before merging starts
+MOST_SHARES = 4  # Dealing is bound by memory, and each share needs a cursor for every user.
+FEW = 24  # events, which insertion sorts sooner than buckets do
 CANCELLED = 1e-6  # What is left of 0.1 + 0.2 - 0.3 is rounding, and must not count as a like.
 
 
@@ -19,85 +19,98 @@ def grouped_events(
     users: Ints, items: Ints, values: Floats, times: Doubles | None, shape: tuple[int, int], keep_last: bool
 ) -> tuple[Longs, Ints, Floats, Doubles | None]:
     """Bounds, items, values and times, each row by time, then item. A pair's values add up, unless `keep_last`."""
-    users, items = (np.require(ids, np.int32, "CW") for ids in (users, items))
-    moments = np.empty(0) if times is None else np.require(times, np.float64, "CW")
-    events = items, np.require(values, np.float32, "CW"), moments
     if not len(users) == len(items) == len(values) or (times is not None and len(times) != len(users)):
         raise ValueError("The events' arrays differ in length.")
-    bounds, order = _by_user(users, items, *shape)
-    merged = tuple(np.empty_like(array) for array in events)
+    users, items = np.require(users, np.int32, "CW"), np.require(items, np.int32, "CW")
+    moments = np.empty(0) if times is None else np.require(times, np.float64, "CW")
+    bounds, rows = _by_user(users, (items, np.require(values, np.float32, "CW"), moments), shape)
     lengths = np.empty(shape[0], np.int64)
 
-    def merge(rows: tuple[int, int]) -> slice:
-        start, stop = rows
-        end = _merge_rows(bounds[start : stop + 1], order, *events, shape[1], keep_last, lengths[start:stop], *merged)
-        return slice(bounds[start], end)
+    def merge(block: tuple[int, int]) -> slice:
+        start, stop = block
+        return slice(
+            bounds[start], _merge_rows(bounds[start : stop + 1], *rows, shape[1], keep_last, lengths[start:stop])
+        )
 
     cuts = np.searchsorted(bounds, np.arange(EVENTS_A_BLOCK, len(users), EVENTS_A_BLOCK)).tolist()
     filled = 0
     for span in run_each(merge, list(pairwise([0, *cuts, shape[0]]))):
         if span.start > filled:  # Repeats have left a gap before this block.
-            for array in merged:
+            for array in rows:
                 array[filled : filled + span.stop - span.start] = array[span]
         filled += span.stop - span.start
-    kept = [array[:filled].copy() if 2 * filled < len(array) else array[:filled] for array in merged]
+    kept = [array[:filled].copy() if 2 * filled < len(array) else array[:filled] for array in rows]
     return bounds_of(lengths), kept[0], kept[1], None if times is None else kept[2]
 
 
+def _by_user(
+    users: Ints, events: tuple[Ints, Floats, Doubles], shape: tuple[int, int]
+) -> tuple[Longs, tuple[Ints, Floats, Doubles]]:
+    """The rows' bounds, and the events with each user's side by side, in the order given."""
+    count = min(MOST_SHARES, len(users) // EVENTS_A_BLOCK + 1)
+    shares = [slice(len(users) * share // count, len(users) * (share + 1) // count) for share in range(count)]
+    tallies = run_each(lambda share: _tally(users[share], events[0][share], *shape), shares)
+    bounds = bounds_of(sum(tallies))
+    cursors = np.cumsum([bounds[:-1], *tallies[:-1]], axis=0)
+    dealt = np.empty_like(events[0]), np.empty_like(events[1]), np.empty_like(events[2])
+    run_each(
+        lambda n: _deal(users[shares[n]], cursors[n], *(array[shares[n]] for array in events), *dealt), range(count)
+    )
+    return bounds, dealt
+
+
 @kernel
-def _by_user(users: Ints, items: Ints, height: int, width: int) -> tuple[Longs, Any]:
-    """The rows' bounds, and which event lies at each place. A user's events keep their order."""
-    bounds = np.zeros(height + 2, np.int64)
+def _tally(users: Ints, items: Ints, height: int, width: int) -> Longs:
+    counts = np.zeros(height, np.int64)
     for event in range(len(users)):
         if not (0 <= users[event] < height and 0 <= items[event] < width):
             raise ValueError("An event lies outside the matrix.")
-        bounds[np.uint32(users[event]) + 2] += 1
-    for row in range(height):
-        bounds[row + 2] += bounds[row + 1]
-    order = np.empty(len(users), np.uint32)
+        counts[np.uint32(users[event])] += 1
+    return counts
+
+
+@kernel
+def _deal(
+    users: Ints,
+    cursors: Longs,
+    items: Ints,
+    values: Floats,
+    times: Doubles,
+    to_items: Ints,
+    to_values: Floats,
+    to_times: Doubles,
+) -> None:
     for event in range(len(users)):
-        cursor = np.uint32(users[event] + 1)
-        order[np.uint64(bounds[cursor])] = event
-        bounds[cursor] += 1
-    return bounds[:-1], order
+        user = np.uint32(users[event])
+        place = np.uint64(cursors[user])
+        cursors[user] += 1
+        to_items[place], to_values[place] = items[event], values[event]
+        if len(times):
+            to_times[place] = times[event]
 
 
 @kernel
 def _merge_rows(
-    bounds: Longs,
-    order: Any,
-    items: Ints,
-    values: Floats,
-    times: Doubles,
-    width: int,
-    keep_last: bool,
-    lengths: Longs,
-    out_items: Ints,
-    out_values: Floats,
-    out_times: Doubles,
+    bounds: Longs, items: Ints, values: Floats, times: Doubles, width: int, keep_last: bool, lengths: Longs
 ) -> int:
-    """Writes the rows side by side from `bounds[0]` on, and returns where they end. No times is an empty array."""
+    """In place: leaves the rows side by side from `bounds[0]` on, and returns where they end."""
     longest, has_times = 0, len(times) > 0
     for row in range(len(lengths)):
         longest = max(longest, bounds[row + 1] - bounds[row])
     # Needs no clearing: a slot counts only if the row's item at that slot points back to it.
     slots = np.empty(width, np.uint32)
-    own, spare = np.empty(longest, np.int32), np.empty(longest, np.int32)
-    when, spare_when = np.empty(longest, np.float64), np.empty(longest, np.float64)
+    own, when = np.empty(longest, np.int32), np.empty(longest, np.float64)
     sums, sizes = np.empty(longest, np.float64), np.empty(longest, np.float64)
+    spare, spare_when, work = np.empty_like(own), np.empty_like(when), np.empty((3, longest + 2), np.uint32)
     end = bounds[0]
     for row in range(len(lengths)):
-        events = order[bounds[row] : bounds[row + 1]]
-        for place in range(len(events)):  # A loop of nothing but loads lets their cache misses overlap.
-            event = events[place]
-            own[place], sums[place], when[place] = items[event], values[event], times[event] if has_times else 0.0
         size = 0
-        for place in range(len(events)):
-            item, value, time = own[place], sums[place], when[place]
+        for event in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+            item, value, time = items[event], values[event], times[event] if has_times else 0.0
             slot = slots[np.uint32(item)]
-            if slot >= size or own[slot] != item:
-                slots[np.uint32(item)] = size
-                own[size], sums[size], sizes[size], when[size] = item, value, abs(value), time
+            if (slot >= size) | (own[np.uint64(min(slot, size))] != item):
+                slot = slots[np.uint32(item)] = np.uint32(size)
+                own[slot], sums[slot], sizes[slot], when[slot] = item, value, abs(value), time
                 size += 1
             elif not keep_last:
                 sums[slot] += value
@@ -105,46 +118,63 @@ def _merge_rows(
                 when[slot] = max(when[slot], time)
             elif time >= when[slot]:
                 sums[slot], sizes[slot], when[slot] = value, abs(value), time
-        ordered, moments = _sorted(own, when, spare, spare_when, size)
+        if size > FEW:
+            _sort_roughly(own, when, size, spare, spare_when, work)
+        _sort_by_insertion(own, when, size)
         for place in range(size):
-            slot = slots[np.uint32(ordered[place])]
-            out_items[end + place] = ordered[place]
-            out_values[end + place] = 0.0 if abs(sums[slot]) < CANCELLED * sizes[slot] else sums[slot]
+            slot, out = slots[np.uint32(own[place])], np.uint64(end + place)
+            items[out], values[out] = own[place], 0.0 if abs(sums[slot]) < CANCELLED * sizes[slot] else sums[slot]
             if has_times:
-                out_times[end + place] = moments[place]
+                times[out] = when[place]
         lengths[row] = size
         end += size
     return end
 
 
 @kernel
-def _sorted(items: Ints, times: Doubles, spare: Ints, spare_times: Doubles, size: int) -> tuple[Ints, Doubles]:
-    """A merge sort by time and item. Returns whichever pair of arrays the result ends up in."""
-    for place in range(1, size):
-        item, time, to = items[place], times[place], place
-        while to % RUN and _is_before(time, item, times[to - 1], items[to - 1]):
-            items[to], times[to] = items[to - 1], times[to - 1]
-            to -= 1
-        items[to], times[to] = item, time
-    span = RUN
-    while span < size:
-        for start in range(0, size, 2 * span):
-            middle, stop = np.uint64(min(start + span, size)), np.uint64(min(start + 2 * span, size))
-            left, right, out = np.uint64(start), middle, np.uint64(start)
-            while left < middle and right < stop:
-                # With no branch on the comparison, which no predictor could learn.
-                is_right = _is_before(times[right], items[right], times[left], items[left])
-                taken = right if is_right else left
-                spare[out], spare_times[out] = items[taken], times[taken]
-                left, right, out = left + np.uint64(not is_right), right + np.uint64(is_right), out + np.uint64(1)
-            for taken in range(left if left < middle else right, middle if left < middle else stop):
-                spare[out], spare_times[out] = items[taken], times[taken]
-                out += np.uint64(1)
-        items, spare, times, spare_times = spare, items, spare_times, times
-        span *= 2
-    return items, times
+def _sort_roughly(
+    all_items: Ints, all_times: Doubles, size: int, spare: Ints, spare_times: Doubles, work: Ints
+) -> None:
+    """Spreads events over as many buckets, by time or else by item, and again each bucket with more than a few."""
+    buckets, starts, waiting = work[0], work[1], work[2]
+    waiting[0], waiting[1], depth = 0, size, 2
+    while depth:
+        depth -= 2
+        first, stop = waiting[depth], waiting[depth + 1]
+        items, times = all_items[first:stop], all_times[first:stop]
+        count, low, high = len(items), times[0], times[0]
+        for place in range(count):
+            low, high = min(low, times[place]), max(high, times[place])
+        by_item = low == high
+        if by_item:
+            low, high = items.min(), items.max()
+        scale = (count - 1) / (high - low)
+        if not 0 < scale < np.inf:
+            continue
+        starts[: count + 1] = 0
+        for place in range(count):
+            spare[place], spare_times[place] = items[place], times[place]
+            buckets[place] = min(np.uint32(((items[place] if by_item else times[place]) - low) * scale), count - 1)
+        for place in range(count):
+            starts[buckets[place] + np.uint32(1)] += 1
+        for bucket in range(count):
+            held = starts[bucket + 1]
+            if FEW < held < count:
+                waiting[depth], waiting[depth + 1] = first + starts[bucket], first + starts[bucket] + held
+                depth += 2
+            starts[bucket + 1] = starts[bucket] + held
+        for place in range(count):
+            to = starts[buckets[place]]
+            starts[buckets[place]] = to + 1
+            items[to], times[to] = spare[place], spare_times[place]
 
 
 @kernel
-def _is_before(time: float, item: int, other_time: float, other_item: int) -> bool:
-    return (time < other_time) | ((time == other_time) & (item < other_item))
+def _sort_by_insertion(items: Ints, times: Doubles, size: int) -> None:
+    one = np.uint64(1)
+    for place in range(one, np.uint64(size)):
+        item, time, to = items[place], times[place], np.uint64(place)
+        while to and (time < times[to - one]) | ((time == times[to - one]) & (item < items[to - one])):
+            items[to], times[to] = items[to - one], times[to - one]
+            to -= one
+        items[to], times[to] = item, time

@@ -25,8 +25,6 @@ SAMPLE_BYTES = 1 << 20
 TYPED_FROM_BYTES = 1 << 23
 ROWS_A_BATCH = 50_000
 
-csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -149,6 +147,7 @@ def _frame_of(rows: Iterator[list[str]], layout: Layout) -> pl.DataFrame:
 
 
 def _parser(text: str, separator: str, strict: bool, quoted: bool = True) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     quoting: Any = csv.QUOTE_MINIMAL if quoted and separator != "::" else csv.QUOTE_NONE
     return csv.reader(
         io.StringIO(text), delimiter=_mark(separator), quoting=quoting, skipinitialspace=True, strict=strict

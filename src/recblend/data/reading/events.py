@@ -9,6 +9,7 @@ import polars as pl
 from recblend.arrays import Doubles, Floats
 from recblend.data.reading.feedback import looks_like_counts, read_feedback
 from recblend.data.reading.keys import tidy_keys
+from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Reading
 from recblend.data.reading.roles import event_roles
 from recblend.data.reading.rows import Rows
@@ -35,9 +36,9 @@ class Events:
         return cls(
             rows.get("user"),
             rows["item"],
-            None if values is None else values.cast(pl.Float32).to_numpy(writable=True),
+            None if values is None else _array(values, np.float32),
             "rating" in rows,
-            rows["time"].to_numpy(writable=True) if "time" in rows else None,
+            _array(rows["time"], np.float64) if "time" in rows else None,
             tuple(rows.notes),
             rows.others,
         )
@@ -104,6 +105,13 @@ def check_log(rows: Rows, values: pl.Series | None, reading: Reading, liked: flo
     _note_placeholder(rows, values)
 
 
+def _array(column: pl.Series, kind: type) -> Any:
+    """In one pass, where a cast and a conversion would each make a copy."""
+    return np.concatenate(
+        [np.empty(0), *(chunk.to_numpy() for chunk in column.get_chunks())], dtype=kind, casting="unsafe"
+    )
+
+
 def _roles_of(rows: Rows, column: str) -> list[str]:
     return [role for role, name in rows.roles.items() if name == column]
 
@@ -124,7 +132,7 @@ def _note_unread_feedback(rows: Rows, reading: Reading) -> None:
 
 def _note_placeholder(rows: Rows, ratings: pl.Series) -> None:
     """Some sites write 0 or -1 for "not rated". It then outnumbers the ratings next to it by far."""
-    low = ratings.to_frame().select(pl.first().min()).item()
+    low = extremes(ratings)[0]
     if low > 0 or (count := int((ratings == low).sum())) < max(len(ratings) / 20, 10):
         return
     levels, counts = np.unique(ratings.to_numpy(), return_counts=True)

@@ -11,8 +11,8 @@ from recblend.data.reading.events import Events
 from recblend.data.reading.keys import tidy_keys
 from recblend.data.reading.names import DESCRIPTIONS, doubt, key
 from recblend.data.reading.numbers import is_missing, parsed_numbers
-from recblend.data.reading.options import AS_IT_COMES, Reading
-from recblend.data.reading.roles import fact_roles
+from recblend.data.reading.options import AS_IT_COMES, ROLES, Reading
+from recblend.data.reading.roles import fact_roles, feedback_columns
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import sources_in, tables_of
 from recblend.data.reading.table import SAMPLE_ROWS, Table, nameless
@@ -50,19 +50,25 @@ def read_ids(source: Any, role: Subject, reading: Reading = AS_IT_COMES) -> pl.S
 
 def each_table(sources: Any, role: Subject, reading: Reading, hint: str | None = None) -> list[Rows]:
     tables = tables_of(sources, reading, [role]) if sources_in(sources) else []
-    return [fact_rows([table], role, reading, hint) for table in tables]
+    return [_without_feedback(fact_rows([table], role, reading, hint), reading) for table in tables]
 
 
 def fact_rows(tables: list[Table], role: Subject, reading: Reading, hint: str | None = None) -> Rows:
     rows = Rows(tables, [fact_roles(table, reading, role, hint) for table in tables])
     has_authors = role == "item" and "user" in rows
     tidy_keys(rows, [role], ("user",) if has_authors else ())
-    # When somebody wrote a remark, and what they made of the item, is about them. It would also leak into tests.
-    for own in ("time", "rating") if has_authors else ():
-        chosen = [key(str(choice)) for choice in reading.chosen(own) or ()]
-        rows.cells = rows.cells.drop(
-            name for name in rows.others.columns if doubt(name, own) in (0, 1, 2) or key(name) in chosen
-        )
+    if has_authors:  # When somebody wrote a remark says nothing of the item.
+        rows.cells = rows.cells.drop(name for name in rows.others.columns if doubt(name, "time") in (0, 1, 2))
+    return rows
+
+
+def _without_feedback(rows: Rows, reading: Reading) -> Rows:
+    """What each author made of the item is no content, and would carry held-out ratings into training."""
+    if rows.roles.keys() >= {"user", "item"}:
+        names = rows.others.columns
+        chosen = [key(str(choice)) for role in ROLES for choice in reading.chosen(role) or ()]
+        known = [name for role in ("rating", "count") for name in feedback_columns(rows.tables[0], role, names)]
+        rows.cells = rows.cells.drop(name for name in names if name in known or key(name) in chosen)
     return rows
 
 
@@ -102,9 +108,11 @@ def _typed(rows: Rows, column: pl.Series, reading: Reading) -> pl.Series:
     """Numbers where every filled cell is one. Codes with leading zeros, and those too long for a number, stay text."""
     if column.dtype != pl.String:
         return column
-    texts = column.str.strip_chars(" \t\r\n\0\N{NO-BREAK SPACE}").replace(["", r"\N"], None).str.normalize("NFC")
+    texts = column.str.replace_all("\N{NO-BREAK SPACE}", " ").str.strip_chars(" \t\r\n\0").str.normalize("NFC")
+    texts = texts.replace(["", r"\N"], None)
     top = texts.drop_nulls().head(SAMPLE_ROWS)
-    if not rows.tables[0].is_text or not (top.str.contains(r"^\W*\d") | is_missing(top)).all():
+    is_typed = not (rows.tables[0].is_text or rows.tables[0].form.startswith("JSON")) or doubt(column.name, "item")
+    if is_typed or not (top.str.contains(r"^\W*\d") | is_missing(top)).all():
         return texts
     filled = texts.set(is_missing(texts), None)
     if not filled.count() or filled.str.contains(r"^(0\d|\d{19})").any():

@@ -6,7 +6,7 @@ from functools import lru_cache
 import polars as pl
 
 from recblend.data.reading.names import key
-from recblend.data.reading.numbers import is_missing, numbers_in
+from recblend.data.reading.numbers import extremes, is_missing, numbers_in
 from recblend.data.reading.options import Reading
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.table import counted, listed
@@ -28,8 +28,8 @@ KINDS = {
     "unlike": (-5, "unliked?|unfavou?rited?"),
 }
 UNDOES = {"return": "purchase", "uncart": "cart", "unlike": "like"}
-YES = "true|t|yes|y|liked?|up|thumbs?up|positive|good|recommended"
-NO = "false|f|no|n|disliked?|down|thumbs?down|negative|bad|notrecommended"
+YES = "true|t|yes|y|liked?|up|thumbs?.?up|positive|good|recommended"
+NO = "false|f|no|n|disliked?|down|thumbs?.?down|negative|bad|not.?recommended"
 LARGEST = 1e18  # Sums of these still fit single precision.
 
 
@@ -67,8 +67,8 @@ def read_feedback(rows: Rows, reading: Reading) -> pl.Series | None:
 
 def looks_like_counts(values: pl.Series) -> bool:
     """A scale is used up to its top, while counts have a long tail."""
-    top = values.to_frame().select(pl.first().max()).item()
-    return top is not None and top > 10 and 2 * (values <= top / 5).sum() > values.count()
+    top = extremes(values)[1] if values.count() else 0
+    return top > 10 and 2 * (values <= top / 5).sum() > values.count()
 
 
 def _are_mostly_ones(values: pl.Series) -> bool:
@@ -86,8 +86,8 @@ def _amounts(rows: Rows, role: str, reading: Reading) -> pl.Series:
             return cells.replace_strict(words, verdicts, default=None, return_dtype=pl.Float32)
     fix = f"Correct or empty the cell, or ignore the column with --column {'rating' if role == 'value' else role}=."
     numbers = numbers_in(rows, cells, reading, fix).cast(pl.Float32)
-    if (huge := numbers.abs() > LARGEST).any():
-        rows.refuse(cells, huge, f"is too large. {fix}")
+    if numbers.count() and max(map(abs, extremes(numbers))) > LARGEST:
+        rows.refuse(cells, numbers.abs() > LARGEST, f"is too large. {fix}")
     return numbers
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,7 @@ from recblend.memory import require_memory
 
 COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
+JSON_START = re.compile(rb'^\s*(\[\s*)?\{\s*"[^"]', re.MULTILINE)
 CHECKED_FROM_BYTES = 1 << 28
 MEMORY_PER_BYTE = 3
 FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet, Arrow and Excel"
@@ -87,8 +87,7 @@ def _read_bytes(data: bytes, name: str, part: str, reading: Reading, wanted: Col
         return Table(name, "Parquet", pl.read_parquet(data))
     if data.startswith(b"ARROW1"):
         return Table(name, "Arrow", pl.read_ipc(data))
-    data = _as_utf8(data, name, reading.encoding)
-    return _read_json(data, name) if JSON_START.match(data) else read_delimited(data, name, reading)
+    return _read_text(data, name, reading)
 
 
 def _unpacked(stream: Any, name: str) -> bytes:
@@ -115,19 +114,20 @@ def _archive_member(data: bytes, name: str, part: str) -> bytes | None:
             return _unpacked(stream, name)
 
 
-def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:
-    if data.isascii() and b"\0" not in data[:4]:
-        return data
-    from charset_normalizer import from_bytes
+def _read_text(data: bytes, name: str, reading: Reading) -> Table:
+    encoding = "utf-8"
+    if not data.isascii():
+        from bs4 import UnicodeDammit
 
-    candidates, threshold = ([encoding], 10.0) if encoding else (ENCODINGS, 0.2)
-    match = from_bytes(data, cp_isolation=candidates, threshold=threshold, preemptive_behaviour=False).best()
-    if match is None:
-        raise DataError(
-            f"{name} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Name its encoding with --encoding, "
-            f"or save it as UTF-8. The formats read are {FORMATS}."
-        )
-    return str(match).removeprefix("\ufeff").encode()
+        decoded = UnicodeDammit(data, user_encodings=["utf-8", reading.encoding or "cp1252"])
+        data, encoding = (decoded.unicode_markup or "").encode(), decoded.original_encoding or encoding
+    if data.count(b"\0", 0, 64) > 2:
+        raise DataError(f"{name} is not a table. The formats read are {FORMATS}; text is best saved as UTF-8.")
+    table = _read_json(data, name) if JSON_START.search(data[:500]) else read_delimited(data, name, reading)
+    if encoding.startswith("utf") or encoding == (reading.encoding or "").lower():
+        return table
+    note = f"this is not UTF-8, and was read as {encoding}. If letters look wrong, name its encoding with --encoding"
+    return replace(table, notes=(*table.notes, note))
 
 
 def _read_json(text: bytes, name: str) -> Table:
@@ -139,7 +139,7 @@ def _read_json(text: bytes, name: str) -> Table:
     if cells.shape == (1, 1) and cells.dtypes[0] == pl.List(pl.Struct):  # as in {"events": [...]}
         cells = cells.to_series()[0].struct.unnest()
     has_gaps = is_array or text.rstrip().count(b"\n") + 1 != len(cells)
-    return Table(name, "JSON" if is_array else "JSON Lines", cells, unit="record" if has_gaps else "line of JSON")
+    return Table(name, "JSON" if is_array else "JSON Lines", cells, unit="record" if has_gaps else "line")
 
 
 def _read_irregular_json(text: bytes, name: str, is_array: bool) -> pl.DataFrame:

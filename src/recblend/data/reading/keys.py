@@ -3,7 +3,7 @@
 import polars as pl
 
 from recblend.data.ids import as_numbers, tidy_ids
-from recblend.data.reading.numbers import is_missing
+from recblend.data.reading.numbers import finite, is_missing
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.table import listed
 
@@ -42,7 +42,7 @@ def _tidied(rows: Rows, cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested():
         rows.refuse(cells, cells.is_not_null(), "is not one id. Give each id a row of its own.")
     if cells.dtype.is_float():
-        cells = cells.set(~cells.is_finite().fill_null(True), None)
+        cells = finite(cells)
         if (inexact := cells.abs() > (2**24 if cells.dtype == pl.Float32 else 2**53)).any():
             rows.refuse(cells, inexact, "has lost digits as a floating-point number. Keep ids as integers or text.")
     if cells.dtype.is_numeric():
@@ -72,4 +72,14 @@ def _spellings(rows: Rows, cells: pl.Series, given: pl.Series) -> pl.Series:
         )
     # One name typed on two systems, with its accents joined and apart, is one id.
     joined = ids.str.normalize("NFC")
-    return joined.zip_with(joined.is_duplicated(), ids)
+    ids = joined.zip_with(joined.is_duplicated(), ids)
+    _note_twins(rows, cells.name, ids.unique().drop_nulls())
+    return ids
+
+
+def _note_twins(rows: Rows, column: str, ids: pl.Series) -> None:
+    folded = pl.first().str.normalize("NFKC").str.to_lowercase()
+    twins = ids.to_frame().filter(folded.is_duplicated()).sort(folded, pl.first()).to_series()
+    if len(twins):
+        examples = listed(twins.head(3).to_list(), 2)
+        rows.note(f"{len(twins):,} ids in {column!r} differ only in letter case, and are kept apart: {examples}.")

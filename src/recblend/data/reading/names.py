@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import lru_cache
 
 _ID = "(ids?|idx|no|nr|num|number|code|key|uuid|index)"
@@ -33,7 +33,8 @@ PATTERNS = {
         f"{_ITEM}(name|title)|title|artist(name)?|url|page",
     ),
     "rating": (
-        f"ratings?|({_USER}|{_ITEM}|review|star|my)rating|ratingvalue|stars?|overall|bewertung",
+        "ratings?",
+        f"({_USER}|{_ITEM}|review|star|my)rating|ratingvalue|stars?|overall|bewertung",
         f"({_USER}|review|my)?score|rate|grade|vote",
         "(is)?liked?|thumbs?(up)?|feedback|preference|label|(is)?recommended|votedup",
     ),
@@ -70,8 +71,7 @@ def doubt(name: str, role: str) -> int | None:
     return next((place for place, pattern in enumerate(PATTERNS[role]) if re.fullmatch(pattern, key(name))), None)
 
 
-def roles_among(names: Iterable[str]) -> set[str]:
+def roles_among(names: Collection[str]) -> set[str]:
     """The roles that these names may stand for, and "id" for a column called just that."""
-    short = [name for name in names if 0 < len(name) < 40]
-    found = {role for name in short for role in PATTERNS if doubt(name, role) is not None}
-    return found | ({"id"} & set(map(key, short)))
+    found = {role for name in names for role in PATTERNS if doubt(name, role) is not None}
+    return found | ({"id"} & set(map(key, names)))

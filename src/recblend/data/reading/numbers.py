@@ -1,19 +1,34 @@
 """Numbers as people and spreadsheets write them."""
 
+from typing import cast
+
 import polars as pl
 
 from recblend.data.reading.options import Reading
 from recblend.data.reading.rows import Rows
 
-MISSING = r"(?i)^\s*(|-+|–|—|\?|\.|[-+]?nan|nat|n[/.]?a\.?|<na>|null|none|nil|undefined|\\N|#[a-z/0]+[!?]|#n/a)\s*$"  # noqa: RUF001
+MISSING = (
+    r"(?i)^\s*([-\u{2013}\u{2014}]*|\?|\.|[-+]?(nan|inf|infinity)|nat|n[/.]?a\.?|<na>|null|none|nil|undefined|\\N"
+    r"|#[a-z/0]+[!?]|#n/a)\s*$"
+)
 UNIT = r"\s*(?:%|\p{Sc}|/\s*\d+|\s\p{L}[\p{L}\d .]*)$"
 EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
-WITH_POINT = r"^[-+]?(\d{1,3}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?$"
-WITH_COMMA = r"^[-+]?(\d{1,3}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?$"
+WITH_POINT = r"^[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?$"
+WITH_COMMA = r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?$"
 
 
 def is_missing(texts: pl.Series) -> pl.Series:
     return texts.str.contains(MISSING).fill_null(True)
+
+
+def finite(numbers: pl.Series) -> pl.Series:
+    """Null in place of NaN and infinity."""
+    is_finite = numbers.is_finite()
+    return numbers if is_finite.all() else numbers.set(~is_finite.fill_null(True), None)
+
+
+def extremes(numbers: pl.Series) -> tuple[float, float]:
+    return cast(float, numbers.min()), cast(float, numbers.max())
 
 
 def numbers_in(rows: Rows, cells: pl.Series, reading: Reading, fix: str) -> pl.Series:
@@ -28,7 +43,7 @@ def numbers_in(rows: Rows, cells: pl.Series, reading: Reading, fix: str) -> pl.S
         numbers = parsed_numbers(rows, cells.cast(pl.String), reading)
         if numbers.has_nulls() and (unread := numbers.is_null() & ~is_missing(cells.cast(pl.String))).any():
             rows.refuse(cells, unread, f"is not a number. {fix}")
-    return numbers if (finite := numbers.is_finite()).all() else numbers.set(~finite.fill_null(True), None)
+    return finite(numbers)
 
 
 def parsed_numbers(rows: Rows, texts: pl.Series, reading: Reading) -> pl.Series:
@@ -64,7 +79,7 @@ def _has_decimal_comma(rows: Rows, texts: pl.Series, given: pl.Series, bare: pl.
     for_point, for_comma = int((point & ~comma).sum()), int((comma & ~point).sum())
     doubtful = bare.str.contains(EITHER_WAY)
     if for_point or for_comma or not doubtful.any():
-        return for_comma > for_point or (not for_point and bare.str.contains(r"^[-+]?0,\d+$").any())
+        return for_comma > for_point
     separator = rows.tables[0].separator
     if separator == "," or (separator != ";" and not bare.filter(doubtful).str.contains(",").any()):
         return False

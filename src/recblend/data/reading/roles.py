@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from recblend.data.reading.feedback import event_kind, is_undoing
+from recblend.data.reading.feedback import NO, YES, event_kind, is_undoing
 from recblend.data.reading.names import doubt, key, roles_among
 from recblend.data.reading.options import ROLES, Reading
 from recblend.data.reading.table import SAMPLE_ROWS, Table, listed
@@ -16,6 +16,7 @@ from recblend.errors import DataError
 Roles = dict[str, str]  # role -> column
 
 NUMBER = r"^[-+]?\d*[.,]?\d+([eE][-+]?\d+)?$"
+FEEDBACK = rf"(?i)^\W*\d+([.,]\d+)*( |/|$)|^({YES}|{NO})$"
 
 
 def event_roles(table: Table, reading: Reading, needed: Collection[str], wanted: Collection[str] = ROLES) -> Roles:
@@ -26,9 +27,7 @@ def event_roles(table: Table, reading: Reading, needed: Collection[str], wanted:
     if len(set(roles.values())) < len(roles):
         raise DataError(f"{table.name}: one column is named for two roles ({roles}). Give each role its own.")
     unsaid = [role for role in wanted if reading.chosen(role) is None]
-    if reading.event_weights and "event" in wanted:
-        unsaid = [role for role in unsaid if role != "rating"]
-    if roles.keys() & {"count", "event"}:
+    if reading.event_weights or roles.keys() & {"count", "event"}:
         unsaid = [role for role in unsaid if role != "rating"]
     if table.is_named:
         _add_by_name(table, reading, roles, unsaid)
@@ -84,6 +83,16 @@ def subject_of(table: Table, reading: Reading) -> Literal["item", "user"] | None
     return "user" if "user" in known else "item" if known & {"item", "id"} else None
 
 
+def feedback_columns(table: Table, role: str, names: list[str]) -> list[str]:
+    """A name such as `label` or `feedback` counts only above numbers, or above yes and no."""
+    doubts = {name: doubt(name, role) for name in names}
+    return [
+        name
+        for name, level in doubts.items()
+        if level is not None and ((level == 0 and role != "returned") or _holds(table, name, FEEDBACK))
+    ]
+
+
 def _is_other_id(name: str) -> bool:
     return doubt(name, "user") is not None or doubt(name, "item") is not None
 
@@ -120,6 +129,8 @@ def _add_by_name(table: Table, reading: Reading, roles: Roles, unsaid: list[str]
         if role in ("count", "event", "returned") and "rating" in roles:
             continue
         free = [name for name in table.cells.columns if name not in roles.values()]
+        if role in ("rating", "count", "returned"):
+            free = feedback_columns(table, role, free)
         if role == "event" and not reading.event_weights:
             free = [name for name in free if doubt(name, role) == 0 or (doubt(name, role) and _are_events(table, name))]
         if role == "time":

@@ -73,7 +73,7 @@ class Rows:
         table, line = self._place(row)
         more = f" The same goes for {counted(count - 1, 'more row')}." if count > 1 else ""
         raise DataError(
-            f"{table.name}, {table.unit.split()[0]} {line}, column {cells.name!r}: "
+            f"{table.name}, {table.unit} {line}, column {cells.name!r}: "
             f"{listed(cells.slice(row, 1).to_list())} {complaint}{more}"
         )
 
@@ -82,7 +82,7 @@ class Rows:
         parts = []
         for table, places in groupby(map(self._place, rows.head(LINES_SHOWN)), lambda place: place[0]):
             lines = [str(line) for _, line in places]
-            unit = table.unit.split()[0] + "s" * (len(lines) > 1)
+            unit = table.unit + "s" * (len(lines) > 1)
             parts.append(f"{table.name + ', ' if self.tables[1:] else ''}{unit} {', '.join(lines)}")
         return "; ".join(parts) + ", ..." * (len(rows) > LINES_SHOWN)
 

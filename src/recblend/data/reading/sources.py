@@ -59,7 +59,7 @@ def _are_rows(given: Sequence[Any]) -> bool:
 def _table_of(source: Any) -> Table:
     library = type(source).__module__.partition(".")[0]
     if library == "scipy":
-        return Table("the matrix", "SciPy", _from_matrix(source), is_named=False, unit="entry")
+        return Table("the matrix", "SciPy", _from_matrix(source), is_named=False, unit="cell")
     try:
         columns = _columns_of(source, library)
         is_named = [name for name, _ in columns] != list(range(len(columns)))

@@ -11,7 +11,8 @@ from recblend.data.reading.names import key, roles_among
 from recblend.data.reading.options import ROLES, Reading
 
 SAMPLE_ROWS = 200
-HEADER_WITHIN = 30
+HEADER_WITHIN = 30  # rows
+LONGEST_NAME = 200
 FIGURES = re.compile(r"[-+(]?\d[\d.,:/ TZeE+-]*\)?")  # a number or a time
 
 Grid = Sequence[Sequence[str]]
@@ -30,7 +31,7 @@ class Table:
     notes: tuple[str, ...] = ()
 
     def line_of(self, row: int) -> int:
-        if self.unit != "line":
+        if not self.separator:
             return self.first_line + row
         breaks = self.cells.head(row).select(pl.col(pl.String).str.count_matches("\n", literal=True).sum())
         return self.first_line + row + int(sum(breaks.row(0)) if breaks.width else 0)
@@ -110,10 +111,13 @@ def listed(values: Sequence[object], most: int = 5) -> str:
 
 def _known_roles(cells: list[str], reading: Reading, is_first: bool) -> int:
     """How many roles a row names, if it can be a header: a film may be called "Movie", and a user be an "artist"."""
-    keys = set(map(key, (cell for cell in cells if len(cell) < 200)))
+    if FIGURES.fullmatch(next(filter(None, cells))):
+        return 0
+    cells_with_words = [cell for cell in cells if len(cell) < LONGEST_NAME and not FIGURES.fullmatch(cell)]
+    keys = set(map(key, cells_with_words))
     chosen = {role for role in ROLES for one in reading.chosen(role) or () if _is_name(one) and key(str(one)) in keys}
-    roles = roles_among(cells) | chosen
-    if not roles & {"user", "item", "id"} or FIGURES.fullmatch(next(filter(None, cells))):
+    roles = roles_among(cells_with_words) | chosen
+    if not roles & {"user", "item", "id"}:
         return 0
     is_data = len(roles) == 1 and not chosen and re.search(r"\d", cells[0] if is_first else "".join(cells))
     return 0 if is_data else len(roles)

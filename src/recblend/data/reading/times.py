@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from recblend.data.reading.numbers import is_missing, numbers_in
+from recblend.data.reading.numbers import extremes, finite, is_missing, numbers_in
 from recblend.data.reading.options import Reading
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.table import counted
@@ -14,6 +14,7 @@ DATE_OR_EPOCH = (
     r"^[4-9]\d{8}(\.\d+)?$|^[12]\d{9}(\d{3})*(\.\d+)?$|^[4-9]\d{11}$|^(19|20)\d\d[01]\d[0-3]\d$"
     r"|^\d{1,4}[./ -]\w{1,9}[./ -]\d{2,4}(\b|T)"
 )
+GROUPED = r"^\d{1,3}([ ,.]\d{3}){2,}$"
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](?:\d\d|\d{4})\b"
 FIX = "Write it as 2024-01-31 18:30:00 or as seconds since 1970, or ignore the column with --column time=."
 DAY = 86_400
@@ -41,7 +42,8 @@ def read_times(rows: Rows, reading: Reading) -> None:
     if seconds.has_nulls():
         places = rows.places(seconds.is_null())
         rows.note(f"kept {counted(seconds.null_count(), 'row')} with no time, as the oldest ({places}).")
-    rows["time"] = seconds.fill_null(strategy="min")
+        seconds = seconds.fill_null(strategy="min")
+    rows["time"] = seconds
 
 
 def _seconds(moments: pl.Series) -> pl.Series:
@@ -50,25 +52,24 @@ def _seconds(moments: pl.Series) -> pl.Series:
 
 def _from_numbers(numbers: pl.Series) -> pl.Series:
     """The unit shows in the size. Small numbers are steps, and keep their order."""
-    seconds = numbers.cast(pl.Float64)
-    if not seconds.count():
-        return seconds
-    low, high = seconds.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
+    if not numbers.count():
+        return numbers
+    low, high = extremes(numbers)
     for scale, form in ((1e4, "%Y%m%d"), (1e10, "%Y%m%d%H%M%S")):
         if 1900 * scale < low and high < 2100 * scale:
             dates = numbers.cast(pl.Int64).cast(pl.String).str.to_datetime(form, strict=False)
             if dates.null_count() == numbers.null_count():
                 return _seconds(dates)
     if SPREADSHEET_DAYS[0] < low and high < SPREADSHEET_DAYS[1]:
-        return ((seconds - SPREADSHEET_DAYS[0]) * DAY).round(3)
+        return ((numbers.cast(pl.Float64) - SPREADSHEET_DAYS[0]) * DAY).round(3)
     while high > 1e11:  # The year 5138 in seconds, and 1973 in milliseconds.
-        seconds, high = (seconds / 1000).zip_with(seconds > 1e11, seconds), high / 1000
-    return seconds
+        numbers, high = (numbers / 1000).zip_with(numbers > 1e11, numbers.cast(pl.Float64)), high / 1000
+    return numbers
 
 
 def _from_texts(rows: Rows, texts: pl.Series, reading: Reading) -> pl.Series:
     numbers = texts.cast(pl.Float64, strict=False)
-    seconds = _from_numbers(numbers.set(~numbers.is_finite().fill_null(True), None))
+    seconds = _from_numbers(finite(numbers))
     if numbers.null_count() == texts.null_count():
         return seconds
     seconds = seconds.fill_null(_parsed(texts, ["%Y-%m-%d"]))
@@ -80,8 +81,9 @@ def _from_texts(rows: Rows, texts: pl.Series, reading: Reading) -> pl.Series:
     plain = _plain(given)
     local = ["%d/%m/"] if _is_day_first(rows, texts, given, plain, reading) else ["%m/%d/"]
     dates = [order + year for order in [*local, "%d/%B/", "%B/%d/"] for year in ("%Y", "%y")]
-    numeric = plain.str.replace(",", ".").cast(pl.Float64, strict=False)
-    read = _from_numbers(numeric.set(~numeric.is_finite().fill_null(True), None))
+    # Spreadsheets write days as 45322,75 and seconds as 1,706,725,800.
+    figures = plain.str.replace_all(r"[ ,.](\d{3})\b", "${1}").zip_with(plain.str.contains(GROUPED), plain)
+    read = _from_numbers(figures.str.replace(",", ".").cast(pl.Float64, strict=False))
     read = read.fill_null(_parsed(_with_slashes(plain), ["%Y/%m/%d", *dates]))
     if read.has_nulls():
         rows.refuse(texts, texts.is_in(given.filter(read.is_null()).implode()), f"is not a time. {FIX}")
