@@ -14,6 +14,7 @@ _LAZY = {
     "Scorer": "scoring.protocol",
     "Recommender": "recommender",
     "train": "recommender",
+    "Cluster": "cluster",
     "evaluate": "workflows.evaluating",
     "tune": "workflows.tuning",
 } | {path.partition(":")[2]: path.partition(":")[0] for path in MODELS.values()}

@@ -1,10 +1,12 @@
 """The commands that answer from a model file: `recommend`, `predict` and `similar`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from recblend.cli.cluster import Address, on_cluster
+from recblend.cli.console import note, progress_bars
 from recblend.cli.options import K, ModelFile, TableOutput, Threads, Where, assignments
 from recblend.cli.output import check_table_output, write_tables
 from recblend.cli.reading import Reading, reads_events, reads_ids
@@ -27,32 +29,44 @@ def recommend(
     explain: Annotated[bool, Option("--explain", help="Say why each item is listed.")] = False,
     output: TableOutput = None,
     threads: Threads = None,
+    address: Address = None,
     *,
     reading: Reading,
 ) -> None:
     """List the best items for some users, for visitors, or for everybody.
 
     For example: recblend recommend films.recblend --user 1 --where genres=Comedy --explain
+
+    With --cluster, an output that ends in .parquet, or has no ending, is a folder of parts.
     """
-    check_table_output(output, [model, users, history, only, exclude])
+    folder = output if address and output and output.suffix.lower() in ("", ".parquet") else None
+    check_table_output(None if folder else output, [model, users, history, only, exclude])
     from recblend.data.loading import read_ids
     from recblend.kernels import pool
     from recblend.recommender import Recommender
 
-    batches = Recommender.load(model).recommend_in_batches(
-        [*user, *read_ids(users, "user", reading)] if user and users else user or users,
-        k,
-        history=history,
-        only=only,
-        exclude=exclude,
-        where=_conditions(where),
-        include_seen=include_seen,
-        diversity=diversity,
-        explain=explain,
-        reading=reading,
-    )
-    with pool.threads(threads):
-        write_tables(batches, output)
+    trained = Recommender.load(model)
+    options: dict[str, Any] = {
+        "users": [*user, *read_ids(users, "user", reading)] if user and users else user or users,
+        "k": k,
+        "history": history,
+        "only": only,
+        "exclude": exclude,
+        "where": _conditions(where),
+        "include_seen": include_seen,
+        "diversity": diversity,
+        "explain": explain,
+        "reading": reading,
+    }
+    with on_cluster(address, threads) as cluster, pool.threads(threads):
+        if cluster and folder:
+            with progress_bars():
+                rows = cluster.recommend(trained, folder, **options)
+            note(f"Wrote {rows:,} rows to the folder {folder}.")
+        elif cluster:
+            write_tables(cluster.recommend_in_batches(trained, **options), output)
+        else:
+            write_tables(trained.recommend_in_batches(**options), output)
 
 
 @reads_ids

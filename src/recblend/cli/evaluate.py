@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from recblend.cli.cluster import Address, on_cluster
 from recblend.cli.console import note, print_table, printable, progress_bars
 from recblend.cli.options import MODEL_HELP, Seed, Threads
 from recblend.cli.reading import Interactions, Items, Liked, Reading, UserFeatures, reads_data
@@ -63,6 +64,7 @@ def evaluate(
     save_split: Annotated[Path | None, Option(metavar="FOLDER", help="Write the cut as CSV, for another tool.")] = None,
     seed: Seed = 0,
     threads: Threads = None,
+    address: Address = None,
     *,
     reading: Reading,
 ) -> None:
@@ -76,10 +78,10 @@ def evaluate(
     from recblend.data.loading import load
     from recblend.workflows import evaluating
 
-    with progress_bars():
+    with on_cluster(address, threads) as cluster, progress_bars():
         data = load(interactions, items, user_features, liked=liked, **vars(reading))
         note(f"Read {data.description}.")
-        results = evaluating.evaluate(
+        results = (cluster.evaluate if cluster else evaluating.evaluate)(
             data,
             models or ([] if answers or save_split else "auto"),
             split=split,

@@ -2,10 +2,11 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from recblend.cli.cluster import Address, on_cluster
 from recblend.cli.console import note, progress_bars
 from recblend.cli.options import Seed, Spec, Split, Threads
 from recblend.cli.reading import Interactions, Items, Liked, Reading, UserFeatures, reads_data
@@ -23,6 +24,7 @@ def train(
     split: Split = None,
     seed: Seed = 0,
     threads: Threads = None,
+    address: Address = None,
     *,
     reading: Reading,
 ) -> None:
@@ -38,11 +40,16 @@ def train(
     from recblend.storage.specs import read_spec
 
     settings = read_spec(model)
-    with progress_bars(), pool.threads(threads):
-        data = load(interactions, items, user_features, liked=liked, **vars(reading))
-        note(f"Read {data.description}.")
-        trained = recommender.train(data, settings, split=split, seed=seed)
-    trained.save(output)
+    loading: dict[str, Any] = {"items": items, "user_features": user_features, "liked": liked, **vars(reading)}
+    with on_cluster(address, threads) as cluster, progress_bars(), pool.threads(threads):
+        if cluster:
+            trained = cluster.train(interactions, settings, output=output, split=split, seed=seed, **loading)
+            note(f"Read {trained.data.description}.")
+        else:
+            data = load(interactions, **loading)
+            note(f"Read {data.description}.")
+            trained = recommender.train(data, settings, split=split, seed=seed)
+            trained.save(output)
     for line in trained.scorer.summary:
         note(line)
     note(f"Trained {settings.name} in {time.perf_counter() - started:.1f} s and saved it as {output}.")

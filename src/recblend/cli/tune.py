@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from recblend.cli.cluster import Address, on_cluster
 from recblend.cli.console import note, print_table, progress_bars
 from recblend.cli.evaluate import FoldCount, Metric, Split
 from recblend.cli.options import K, Seed, Spec, Threads
@@ -32,6 +33,7 @@ def tune(
     metric: Metric = None,
     seed: Seed = 0,
     threads: Threads = None,
+    address: Address = None,
     *,
     reading: Reading,
 ) -> None:
@@ -51,12 +53,12 @@ def tune(
 
     start, reading = read_spec(model), reading
     journal = output.with_name(f"{output.name}.trials")
-    with progress_bars():
+    with on_cluster(address, threads) as cluster, progress_bars():
         data = load(interactions, items, user_features, liked=liked, **vars(reading))
         note(f"Read {data.description}.")
         if journal.exists():
             note(f"Resuming from {journal}.")
-        tuned = tuning.tune(
+        tuned = (cluster.tune if cluster else tuning.tune)(
             data,
             start,
             trials=trials,

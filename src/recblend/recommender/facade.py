@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
@@ -62,6 +62,16 @@ def train(
         return Recommender.of(settings, settings.fit(data), data)
 
 
+class Batch(NamedTuple):
+    """Brings its own histories, so it can be answered anywhere."""
+
+    users: pl.Series
+    queries: Queries
+    k: int
+    diversity: float
+    explain: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommender(Record):
     """Never changes, so threads can share one. Methods that take ids come first; the others work on positions."""
@@ -87,12 +97,16 @@ class Recommender(Record):
     def recommend(self, users: Any = None, k: int = 10, **options: Any) -> pl.DataFrame:
         """Each user's best k items: `user`, `item`, `rank`, `score`, `source` and, where known, `title`.
 
-        Takes the options of `recommend_in_batches`.
+        Takes the options of `batches`.
         """
         batches = list(self.recommend_in_batches(users, k, **options))
         return batches[0] if len(batches) == 1 else pl.concat(batches)
 
-    def recommend_in_batches(
+    def recommend_in_batches(self, users: Any = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
+        """One or more frames of bounded size."""
+        return map(self.answer, self.batches(users, k, **options))
+
+    def batches(
         self,
         users: Any = None,
         k: int = 10,
@@ -105,8 +119,9 @@ class Recommender(Record):
         diversity: float = 0.0,
         explain: bool = False,
         reading: Reading = AS_IT_COMES,
-    ) -> Iterator[pl.DataFrame]:
-        """One or more frames of bounded size.
+        fewest: int = 1,
+    ) -> Iterator[Batch]:
+        """The questions, in runs of users whose answers have a bounded size: `fewest` runs, if there are users enough.
 
         `users`, `only` and `exclude` are ids or tables of them; with neither users nor a history, everybody asks.
         `history` is a visitor's items, a dictionary of their ratings, or a table of any users' interactions.
@@ -115,16 +130,20 @@ class Recommender(Record):
         k, diversity = checked_k(k), checked_diversity(diversity)
         audience = audience_of(self.data, users, history, reading)
         allowed = allowed_items(self.data, only, exclude, where, reading)
-        size = max(256, ROWS_A_BATCH // max(min(k, self.data.n_items), POOL if diversity or explain else 1))
+        size = ROWS_A_BATCH // max(min(k, self.data.n_items), POOL if diversity or explain else 1)
+        size = max(256, min(size, -(-len(audience) // fewest)))
         for start in track(range(0, max(len(audience), 1), size), "Recommending"):
-            batch = audience.slice(start, size)
-            queries = batch.queries(self.data, allowed, include_seen)
-            lists = self.lists(queries, k, diversity)
-            frame = self._frame(lists, self.sources(queries, lists), batch.ids)
-            if explain:
-                reasons = [reason.row() for row in range(len(batch)) for reason in self.reasons(queries, lists, row)]
-                frame = frame.hstack(pl.DataFrame(reasons, schema=REASON_SCHEMA))  # type: ignore[arg-type]
-            yield frame
+            some = audience.slice(start, size)
+            yield Batch(some.ids, some.queries(self.data, allowed, include_seen), k, diversity, explain)
+
+    def answer(self, batch: Batch) -> pl.DataFrame:
+        users, queries, k, diversity, explain = batch
+        lists = self.lists(queries, k, diversity)
+        frame = self._frame(lists, self.sources(queries, lists), users)
+        if not explain:
+            return frame
+        reasons = [reason.row() for row in range(len(queries)) for reason in self.reasons(queries, lists, row)]
+        return frame.hstack(pl.DataFrame(reasons, schema=REASON_SCHEMA))  # type: ignore[arg-type]
 
     def predict(self, pairs: Any, reading: Reading = AS_IT_COMES) -> pl.DataFrame:
         """`user`, `item` and `prediction` for each row of a table, or each `(user, item)` of a list."""
