@@ -78,7 +78,7 @@ class FM(Model):
             mean,
             offsets[:listed],
             loadings[:listed],
-            summary.trust / summary.draws,
+            summary.trust / np.float32(summary.draws),
             summary.blur * (BLUR_MARKUP * deviation**2 / summary.draws),
             taste,
             deviation**2 * summary.noise / summary.draws,
@@ -163,7 +163,7 @@ def _habits(indptr: Longs, times: Doubles | None, eras: Doubles) -> Floats:
     """For each row of events: a constant, how many there are, and how they spread over the eras."""
     habits = np.zeros((len(indptr) - 1, HABITS), np.float32)
     habits[:, 0] = 1
-    mean_bins(np.arange(len(indptr)), np.log(np.maximum(np.diff(indptr), 1)), COUNT_KNOTS, habits, 1)
+    mean_bins(np.arange(len(indptr)), np.log(np.diff(indptr).clip(1), dtype=np.float64), COUNT_KNOTS, habits, 1)
     if times is not None and len(eras) > 1:
         mean_bins(indptr, times, eras, habits, HABITS - ERAS)
     return habits

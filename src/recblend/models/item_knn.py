@@ -20,7 +20,7 @@ DAMPING = 0.7
 
 @dataclass(frozen=True)
 class ItemKNN(Neighbourhood, Cooccurrence):
-    """Each item of a history votes for its nearest neighbours, by its preference times their similarity."""
+    """An item scores the user's preferences for its nearest neighbours, each times their similarity."""
 
     name = "item-knn"
 
@@ -32,7 +32,8 @@ class ItemKNN(Neighbourhood, Cooccurrence):
         return {"row_norms": np.sqrt(totals), "column_norms": np.sqrt(totals), "shrinkage": self.shrinkage}
 
     def scorer(self, links: Sparse, totals: Floats, data: Dataset) -> "ItemNeighbours":
-        return ItemNeighbours(self.name, "collaborative", SparseLinks(links), Weighting(), totals > 0, biases_of(data))
+        votes = SparseLinks(links.transposed())
+        return ItemNeighbours(self.name, "collaborative", votes, Weighting(), totals > 0, biases_of(data))
 
 
 @dataclass(frozen=True, eq=False)

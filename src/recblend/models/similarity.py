@@ -18,7 +18,7 @@ from recblend.scoring.settings import setting
 
 @dataclass(frozen=True)
 class Neighbourhood(Model, ABC):
-    neighbours: int = setting(60, "Nearest neighbours that count", 1, 100_000, (10, 1000), True)
+    neighbours: int = setting(100, "Nearest neighbours that count", 1, 100_000, (10, 1000), True)
     similarity: Literal["cosine", "centred"] = setting(
         "cosine", "Cosine of preferences, or of ratings less each user's mean"
     )

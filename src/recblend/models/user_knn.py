@@ -39,7 +39,7 @@ class UserKNN(Neighbourhood):
             Weighting().matrix(data.histories, data.feedback),
             data.histories.item_counts > 0,
             biases,
-            biases and biases.residuals(data.histories).transposed(),
+            None if biases is None else biases.residuals(data.histories).transposed(),
         )
 
 
