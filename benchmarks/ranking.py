@@ -1,4 +1,4 @@
-"""Training, answering and evaluating on implicit feedback. Every contender fits the same model with the same settings."""
+"""Training, answering and evaluating on implicit feedback. Contenders fit one model with the same settings."""
 
 from collections.abc import Callable
 from functools import partial

@@ -16,7 +16,7 @@ from recblend.kernels.products import sparse_times_dense
 from recblend.kernels.sparse import Sparse
 
 WARM_STEPS = 2
-EXACT_STEPS = 1000  # Never reached: the search ends at TOLERANCE.
+EXACT_STEPS = 1000  # The search ends long before, at TOLERANCE.
 TOLERANCE = 2e-6
 ROWS_A_BLOCK = 256
 DENSE_ROWS_A_BLOCK = 2048
@@ -27,7 +27,7 @@ AHEAD = 8
 def gram_of(factors: Floats) -> Doubles:
     """Those of shards add up to that of the whole."""
     parts = run_blocks(lambda start, stop: factors[start:stop].T @ factors[start:stop], len(factors), 8192)
-    return sum(parts, np.zeros((factors.shape[1],) * 2))
+    return np.sum([np.zeros((factors.shape[1],) * 2), *parts], axis=0)
 
 
 def eigenbasis(gram: Doubles, rank: int, regularization: float) -> tuple[Floats, Floats]:
@@ -90,8 +90,8 @@ def _solve(
     other: Floats,
     diagonal: Floats,
     pull: Floats,
-    alpha: float,
-    aim: float,
+    alpha: np.float32,
+    aim: np.float32,
     steps: int,
     work: Floats,
     start: int,
@@ -147,7 +147,14 @@ def _weighted_square(vector: Floats, weights: Floats) -> float:
 
 @kernel
 def _add_misfits(
-    other: Floats, places: Longs, extras: Floats, targets: Floats, count: int, aim: float, vector: Floats, out: Floats
+    other: Floats,
+    places: Longs,
+    extras: Floats,
+    targets: Floats,
+    count: int,
+    aim: np.float32,
+    vector: Floats,
+    out: Floats,
 ) -> None:
     """`out += Σ (aim target - extra y·vector) y`, four rows y at a time."""
     for first in range(0, count, 4):

@@ -66,7 +66,7 @@ def _prune(
     cells: Floats | None,
     row_norms: Floats,
     column_norms: Floats,
-    shrinkage: float,
+    shrinkage: np.float32,
     first_own: int,
     k: int,
 ) -> tuple[Longs, Ints, Floats]:

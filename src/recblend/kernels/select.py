@@ -34,7 +34,7 @@ def select_best(scores: Floats, allowed: Flags, indptr: Longs, barred: Ints, k: 
 
 
 @kernel
-def fill_heap(heap: Longs, values: Floats, count: int, columns: Ints, floor: float) -> int:
+def fill_heap(heap: Longs, values: Floats, count: int, columns: Ints, floor: np.float32) -> int:
     """Puts the keys of the highest of `count` values that reach `floor` in the heap, and says how many there are.
 
     `values` has LANES spare cells after those. `columns` gives each value's column; if empty, its position does.
@@ -57,7 +57,7 @@ def fill_heap(heap: Longs, values: Floats, count: int, columns: Ints, floor: flo
 
 
 @kernel
-def _reached_by(k: int, values: Floats, count: int) -> float:
+def _reached_by(k: int, values: Floats, count: int) -> np.float32:
     """A value that k of them reach, and seldom many more: about the kth highest of the maxima of some groups."""
     floor, groups = np.float32(-np.inf), LANES * (GROUPS_A_PLACE * k // LANES + 4)
     if count <= 2 * k:

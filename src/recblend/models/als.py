@@ -1,6 +1,7 @@
 """Alternating least squares for implicit feedback (Hu, Koren and Volinsky, 2008), with item and user features."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from recblend.kernels.pool import threads
 from recblend.kernels.products import cosines, dot_rows, sparse_times_dense, without_zeros
 from recblend.kernels.sparse import Sparse
 from recblend.memory import require_memory
+from recblend.models.totals import item_totals
 from recblend.progress import track
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Model, Scorer
@@ -47,8 +49,8 @@ class ALS(Model):
             for solved, fixed in track([(users, items), (items, users)] * self.iterations, "Fitting factors"):
                 solved.improve(fixed.factors, solved.align_with(fixed))
             diagonal = users.align_with(items)
-        pulls = penalty * users.weights
-        return Factors(self, items.factors, diagonal, items.active, items.weights, pulls).extend(data)
+        learned = Factors(self, items.factors, diagonal, items.active, items.weights, penalty * users.weights)
+        return learned.finished(data)
 
     def penalty(self, top_count: int) -> float:
         """A penalty wipes out each direction whose singular value is below about `penalty / (1 + alpha)`.
@@ -96,7 +98,7 @@ class Factors(Scorer):
     """Holds no vector for any user: each is solved for when asked, from the history and attributes."""
 
     model: ALS
-    factors: Annotated[Floats, "items factors"]  # NaN for an item with neither events nor features
+    factors: Annotated[Floats, "items factors"]  # NaN for an item that there is no opinion on
     diagonal: Annotated[Floats, "factors"]  # the trained items' Gram matrix plus the penalty
     trained: Annotated[Flags, "items"]
     item_weights: Annotated[Floats, "item_features factors"]
@@ -125,6 +127,11 @@ class Factors(Scorer):
 
     def similar(self, queries: Queries) -> Floats:
         return cosines(sparse_times_dense(queries.weights(Weighting("seen")), self.factors), self.factors)
+
+    def finished(self, data: Dataset) -> Self:
+        """Ends training. An item that was only disliked is fitted to 0, which is not last, so it gets no opinion."""
+        self.factors[item_totals(data, partial(Weighting("positive").matrix, feedback=data.feedback)) == 0] = np.nan
+        return self.extend(data)
 
     def extend(self, data: Dataset) -> Self:
         """Items without training events stand where their features put them."""

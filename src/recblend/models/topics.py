@@ -31,8 +31,8 @@ class Topics(Model):
 
     name = "topics"
     topics: int = setting(20, "Number of topics", 1, 1024, (5, 100), True)
-    iterations: int = setting(10, "Sweeps over all users", 1, 10_000, (3, 30))
-    smoothing: float = setting(3.0, "Likes imagined for each user, over all topics", 1e-3, 1e6, (0.3, 30), True)
+    iterations: int = setting(25, "Sweeps over all users", 1, 10_000, (5, 50))
+    smoothing: float = setting(10.0, "Likes imagined for each user, over all topics", 1e-3, 1e6, (1, 50), True)
 
     def fit(self, data: Dataset) -> "Mixture":
         needed = 32 * self.topics * (data.n_users + data.n_items)
@@ -143,7 +143,7 @@ def _dots(indptr: Longs, indices: Ints, left: Floats, right: Floats) -> Floats:
 
 
 @kernel
-def _dot(left: Floats, right: Floats) -> float:
+def _dot(left: Floats, right: Floats) -> np.float32:
     total = np.float32(0)
     for place in range(len(left)):
         total += left[place] * right[place]
