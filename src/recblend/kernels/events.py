@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recblend.arrays import Doubles, Floats, Longs
+from recblend.arrays import Doubles, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
 
 
@@ -24,3 +24,25 @@ def decay_by_order(indptr: Longs, times: Doubles, half_life: float) -> Floats:
             if weight < 1e-3:  # An exact 0 lets products skip the rest.
                 weight = 0.0
     return weights
+
+
+@kernel
+def events_near(
+    events: Longs, users: Ints, indptr: Longs, items: Ints, times: Doubles, likes: Floats, window: int, backward: float
+) -> tuple[Ints, Floats]:
+    """For each event, the `window` items before and after it in its history, weighted by nearness and liking.
+
+    Places past the end of a history have weight 0. Events at one moment are as much before as after each other.
+    """
+    near, weights = np.zeros((len(events), 2 * window), np.int32), np.zeros((len(events), 2 * window), np.float32)
+    for row, event in enumerate(events):
+        user = users[event]
+        start = max(indptr[user], event - window)
+        for other in range(start, min(indptr[user + 1], event + window + 1)):
+            if other != event:
+                gap = times[other] - times[event]
+                direction = 1.0 if gap > 0 else backward if gap < 0 else (1 + backward) / 2
+                place = other - start - (other > event)
+                near[row, place] = items[other]
+                weights[row, place] = likes[event] * likes[other] * direction * (1 - (abs(other - event) - 1) / window)
+    return near.ravel(), weights.ravel()

@@ -3,6 +3,7 @@
 SciPy's own costs tens of microseconds to construct, which one request cannot afford; `scipy()` gives a view.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,6 +39,16 @@ class Sparse(Record):
     @classmethod
     def empty(cls, height: int, width: int) -> "Sparse":
         return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), width)
+
+    @classmethod
+    def identity(cls, size: int) -> "Sparse":
+        return cls(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32), size)
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Sparse"]) -> "Sparse":
+        """One below the other."""
+        indices, values = np.concatenate([p.indices for p in parts]), np.concatenate([p.values for p in parts])
+        return cls(bounds_of(np.concatenate([part.lengths for part in parts])), indices, values, parts[0].width)
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
