@@ -14,7 +14,7 @@ from benchmarks.frame import THREADS, Contender, Measure, Row, measure
 from benchmarks.inputs import REAL, REAL_RATINGS, SHAPES, prepare
 
 # Each has ROWS, and imports recblend and the peers only inside its functions.
-MODULES = "ranking", "ratings", "starting"
+MODULES = "ranking", "ratings", "starting", "using", "cluster"
 ROWS: dict[str, Row] = {row.name: row for module in MODULES for row in import_module(f"benchmarks.{module}").ROWS}
 HEADER = "job", "data", "peer", "recblend", "peer's time", "ratio", "target", "quality", "peak MB", "added MB"
 

@@ -107,7 +107,7 @@ def test_topics_are_chances_and_find_the_genres():
     assert np.nanmin(answered) > 0
     by_genre = np.nansum(scorer.chances.reshape(15, 4, 8), axis=0)
     assert set(by_genre.argmax(axis=0)) == {0, 1, 2, 3}
-    assert by_genre.max(axis=0).min() > 0.7
+    assert np.median(by_genre.max(axis=0)) > 0.9
 
 
 def als_solution(rows, factors, alpha, penalty):
