@@ -22,7 +22,9 @@ from scipy import sparse
 
 import recblend as rb
 from recblend.data.loading import read_events, read_facts
-from recblend.data.reading import delimited
+from recblend.data.reading import delimited, files
+from recblend.kernels import text as text_kernels
+from recblend.kernels.text import DECIMAL, EMPTY, TEXT, WHOLE
 
 CSV = "user,item,rating\n1,007,4.5\n1,Zoë,2\n2,7,5\n"
 RIGHT = {(1, "007"): 4.5, (1, "Zoë"): 2.0, (2, "7"): 5.0}
@@ -107,8 +109,12 @@ FRAMES = {
 }
 
 
+@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("form", FILES)
-def test_a_file_in_any_form_gives_the_same_log(form, write, pairs):
+def test_a_file_in_any_form_gives_the_same_log(form, is_large, write, pairs, monkeypatch):
+    if is_large:
+        monkeypatch.setattr(files, "MAPPED_FROM_BYTES", 0)
+        monkeypatch.setattr(delimited, "TYPED_FROM_BYTES", 0)
     assert pairs(write(FILES[form], "log [1].data")) == RIGHT
 
 
@@ -225,6 +231,23 @@ def test_a_large_file_of_numbers_is_read_as_a_small_one_is(write, pairs, notes, 
     monkeypatch.setattr(delimited, "TYPED_FROM_BYTES", 0)
     assert pairs(path) == small == {(1, 7): 0.5, (2, -1): 3}
     assert notes().count("(line 303)") == notes().count("(lines 304, 305)") == 2
+
+
+@seeded
+@given(
+    cells=st.lists(st.lists(st.sampled_from(["1", "0", "-12", "", "9" * 18, "2.5", "-0.25"]), max_size=4), max_size=6),
+    ending=st.sampled_from(["", "\n", "\n\n"]),
+)
+def test_the_number_parser_agrees_with_python_or_gives_up(cells, ending, monkeypatch):
+    monkeypatch.setattr(text_kernels, "BYTES_A_BLOCK", 9)
+    text = "\n".join(",".join(row) for row in [["names"], *cells]) + ending
+    parsed = text_kernels.number_columns(text.encode(), min(6, len(text)), ord(","), [DECIMAL, TEXT, WHOLE])
+    rows = [[*line.split(","), "", ""] for line in text.splitlines()[1:]]
+    if any(len(row) > 5 or "." in row[2] for row in rows):
+        assert parsed is None
+    else:
+        assert parsed[0][0].tolist() == [int(row[2] or EMPTY) for row in rows]
+        np.testing.assert_array_equal(parsed[1][0], np.float32([float(row[0] or "nan") for row in rows]))
 
 
 def test_a_clean_file_and_a_pandas_frame_need_nothing_heavy(write):

@@ -12,7 +12,7 @@ from recblend.data.catalogue import Catalogue
 from recblend.data.dataset import Dataset
 from recblend.data.ids import Ids
 from recblend.data.loading import Inputs, Reading
-from recblend.data.reading.events import PAIR
+from recblend.data.reading.events import PAIR, event_rows
 from recblend.data.reading.facts import Subject, fact_rows, facts_of
 from recblend.data.reading.roles import subject_of
 from recblend.data.reading.rows import Rows
@@ -28,21 +28,21 @@ def inspect_data(file: Path, items: list[Path], user_features: Path | None, read
     if subject:
         _show_facts(fact_rows(tables, subject, reading), subject, reading)
         return
-    inputs = Inputs.of(tables, items, user_features, reading)
+    inputs = Inputs.of(*event_rows(tables, reading), items, user_features, reading)
     data, log = inputs.dataset, inputs.log
     print_table((), [*_counts(log), *_of_log(data, log)], log.name)
     roles = {name: role for role, name in log.roles.items()}
     described = dict.fromkeys(data.catalogue.table.columns, "describes the item")
     _show_columns(log, described | roles)
-    for subject, catalogue, parts in (
+    for role, catalogue, parts in (
         ("item", data.catalogue, inputs.item_tables),
         ("user", data.attributes, inputs.user_tables),
     ):
         for rows in parts:
             print()
-            print_table((), [*_counts(rows), *_overlap(log, rows, subject)], rows.name)
+            print_table((), [*_counts(rows), *_overlap(log, rows, role)], rows.name)
             _show_notes(rows)
-        _show_content(catalogue, subject)
+        _show_content(catalogue, role)
 
 
 def _show_facts(rows: Rows, subject: Subject, reading: Reading) -> None:

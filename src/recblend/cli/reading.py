@@ -85,4 +85,5 @@ def _reading_of(given: dict[str, Any]) -> Reading:
     except ValueError as error:
         raise SettingError(f"--event-weight takes a type and a number, such as cart=3: {error}.") from error
     kinds = dict(assignments(given.get("kinds"), "--kind"))
-    return Reading(**given | {"columns": columns or None, "event_weights": weights or None, "kinds": kinds or None})
+    given.update(columns=columns or None, event_weights=weights or None, kinds=kinds or None)
+    return Reading(**given)

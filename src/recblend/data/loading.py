@@ -1,7 +1,7 @@
 """From files and frames to a `Dataset`. All reading is reached through this module."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from operator import call
 from typing import Any
@@ -22,12 +22,14 @@ from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Choice, Reading
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import paths_in, tables_of
-from recblend.data.reading.table import Table, counted, listed
+from recblend.data.reading.table import counted, listed
 from recblend.errors import DataError
 from recblend.kernels.pool import run_each
 
 __all__ = ["AS_IT_COMES", "Events", "Inputs", "Reading", "dataset_of", "facts_in_log", "load", "paths_in"]
 __all__ += ["read_events", "read_fact_tables", "read_facts", "read_ids", "read_pairs"]
+
+Amendment = Callable[[Events, list[Facts], list[Facts]], tuple[Events, list[Facts], list[Facts]]]
 
 THREADED_FROM = 1_000_000  # rows; starting the pool costs more than a small log takes
 
@@ -47,6 +49,7 @@ def load(
     unrated: float | None = None,
     kinds: Mapping[str, str] | None = None,
     embed: str | None = None,
+    amend: Amendment | None = None,
 ) -> Dataset:
     """Reads who did what, and any number of tables about the items and the users.
 
@@ -62,9 +65,11 @@ def load(
     unrated: the rating that stands for none.
     kinds: what columns about items or users hold, as in `{"zip": "category"}`.
     embed: a sentence encoder for the items' text.
+    amend: changes the events and the tables once they are read, as a server's store does.
     """
     reading = Reading(columns, event_weights, day_first, decimal_comma, header, encoding, unrated, kinds, embed)
-    inputs = Inputs.of(tables_of(interactions, reading, PAIR), items, user_features, reading, liked)
+    log, values = event_rows(tables_of(interactions, reading, PAIR), reading)
+    inputs = Inputs.of(log, values, items, user_features, reading, liked, amend)
     for rows in (inputs.log, *inputs.item_tables, *inputs.user_tables):
         rows.warn()
     return inputs.dataset
@@ -80,8 +85,17 @@ class Inputs:
     user_tables: list[Rows]
 
     @classmethod
-    def of(cls, tables: list[Table], items: Any, users: Any, reading: Reading, liked: float | None = None) -> "Inputs":
-        log, values = event_rows(tables, reading)
+    def of(
+        cls,
+        log: Rows,
+        values: pl.Series | None,
+        items: Any,
+        users: Any,
+        reading: Reading,
+        liked: float | None = None,
+        amend: Amendment | None = None,
+    ) -> "Inputs":
+        """From what `event_rows` gives."""
         check_log(log, values, reading, liked)
         events = Events.of(log, values)
         item_tables = each_table(items, "item", reading, log.roles["item"])
@@ -91,6 +105,8 @@ class Inputs:
         item_facts = [facts_of(rows, "item", reading) for rows in item_tables]
         user_facts = [facts_of(rows, "user", reading) for rows in user_tables]
         item_facts += facts_in_log(events, item_facts)
+        if amend:
+            events, item_facts, user_facts = amend(events, item_facts, user_facts)
         return cls(dataset_of(events, item_facts, user_facts, liked, reading), log, item_tables, user_tables)
 
 
@@ -104,12 +120,12 @@ def dataset_of(
     if events.users is None:
         raise DataError("The interactions have no user column.")
     values = np.ones(len(events.items), np.float32) if events.values is None else events.values
-    if events.has_ratings and liked is None and values[0] == 1 and (values == 1).all():
-        events = replace(events, has_ratings=False)  # Other tools want a rating column, so people fill it with 1.
-    feedback = Feedback.of_ratings(values, liked) if events.has_ratings else Feedback().with_liked(liked)
+    # Other tools want a rating column, so people fill one with 1.
+    has_ratings = events.has_ratings and not (liked is None and values[0] == 1 and (values == 1).all())
+    feedback = Feedback.of_ratings(values, liked) if has_ratings else Feedback().with_liked(liked)
     sides = [partial(_numbered, events.users, user_facts), partial(_numbered, events.items, item_facts)]
     (users, rows), (items, columns) = run_each(call, sides) if len(values) > THREADED_FROM else map(call, sides)
-    histories = Histories.of_events(rows, columns, values, events.times, (len(users), len(items)), events.has_ratings)
+    histories = Histories.of_events(rows, columns, values, events.times, (len(users), len(items)), has_ratings)
     return Dataset(users, items, histories, feedback, *catalogues_of(items, item_facts, users, user_facts, reading))
 
 
@@ -131,13 +147,12 @@ def _numbered(logged: pl.Series, facts: Sequence[Facts]) -> tuple[Ids, Ints]:
         ids = _with_described(Ids.of(logged.unique()), facts)
         return ids, ids.find(logged) if logged.dtype == pl.Int64 else _places_of_texts(logged, ids)
     # Most ids are small numbers, for which a plain array is several times as quick as a hash table.
-    chunks, is_used = [chunk.to_numpy() for chunk in logged.get_chunks()], np.zeros(top + 1, np.bool_)
-    for chunk in chunks:
-        is_used[chunk] = True
+    numbers, is_used = logged.to_numpy(), np.zeros(top + 1, np.bool_)
+    is_used[numbers] = True
     distinct = pl.Series(np.flatnonzero(is_used))
     ids, places = _with_described(Ids(distinct), facts), np.empty(top + 1, np.int32)
     places[is_used] = ids.find(distinct)
-    return ids, np.concatenate([places.take(chunk) for chunk in chunks])
+    return ids, places[numbers]
 
 
 def _places_of_texts(tidy: pl.Series, ids: Ids) -> Ints:

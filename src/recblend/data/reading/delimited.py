@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from mmap import mmap
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from recblend.data.reading.names import doubt
 from recblend.data.reading.options import Reading
 from recblend.data.reading.table import SAMPLE_ROWS, Header, Table
 from recblend.errors import DataError
-from recblend.kernels.text import has_padded_number
+from recblend.kernels.text import DECIMAL, EMPTY, TEXT, WHOLE, number_columns
+
+Bytes = bytes | mmap  # `[:]` gives bytes of either
 
 UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take one character
 # Where several fit, the first is taken: the later ones also occur within cells.
@@ -51,60 +54,73 @@ class Layout:
         return named and self.header.known > 1, named and even, named, even and self.header.width > 1
 
 
-def read_delimited(text: bytes, name: str, reading: Reading) -> Table:
+def read_delimited(text: Bytes, name: str, reading: Reading) -> Table:
     """From UTF-8. Cells stay text, but for columns of a large file that hold nothing but plain numbers."""
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if text.find(b"\r") >= 0:
+        text = text[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     top = b"\n".join(text[:SAMPLE_BYTES].split(b"\n", 5 * SAMPLE_ROWS)[: 5 * SAMPLE_ROWS]).decode(errors="ignore")
     possible = [mark for mark in SEPARATORS if mark in top or mark == ","]
     layout = max((Layout.of(top, mark, reading) for mark in possible), key=lambda layout: layout.fit)
     if not layout.header.width:
         raise DataError(f"{name} is empty.")
     if layout.separator == "::":
-        text = text.replace(b"::", UNIT_SEPARATOR.encode())
-    cells = _read_regular(text, layout)
+        text = text[:].replace(b"::", UNIT_SEPARATOR.encode())
+    cells = _read_typed(text, layout) if len(text) >= TYPED_FROM_BYTES else None
     if cells is None:
-        cells = _read_irregular(text.decode(), layout, name)
+        cells = _read_regular(text[:], layout)
+    if cells is None:
+        cells = _read_irregular(text[:].decode(), layout, name)
     named = layout.header.names is not None
     form = f"text separated by {SEPARATORS[layout.separator]}" + ("" if named else ", with no header")
     return Table(name, form, cells, named, True, layout.separator, "line", layout.lines_above + 1, layout.header.notes)
 
 
-def _read_regular(text: bytes, layout: Layout) -> pl.DataFrame | None:
+def _read_regular(text: bytes, layout: Layout, columns: list[int] | None = None) -> pl.DataFrame | None:
     mark = _mark(layout.separator)
     if b'"' in text and f'{mark} "'.encode() in text:  # Polars would take such quotes as part of the cell.
         return None
-    plain = dict.fromkeys(layout.header.columns, pl.String)
-    for types in filter(None, [_number_types(text, layout), plain]):
-        with suppress(pl.exceptions.PolarsError):
-            return pl.read_csv(
-                text,
-                has_header=False,
-                separator=mark,
-                quote_char=None if mark == UNIT_SEPARATOR else '"',
-                skip_lines=layout.lines_above,
-                schema=plain | types,
-                missing_columns="insert",
-            )
+    with suppress(pl.exceptions.PolarsError):
+        return pl.read_csv(
+            text,
+            columns=columns,
+            has_header=False,
+            separator=mark,
+            quote_char=None if mark == UNIT_SEPARATOR else '"',
+            skip_lines=layout.lines_above,
+            schema=dict.fromkeys(layout.header.columns, pl.String),
+            missing_columns="insert",
+        )
     return None
 
 
-def _number_types(text: bytes, layout: Layout) -> dict[str, Any]:
-    """The columns that can be parsed straight to numbers, which is far quicker, without turning `007` into 7."""
-    if len(text) < TYPED_FROM_BYTES:
-        return {}
-    types: dict[str, Any] = {}
-    header = layout.header
-    for place, name in enumerate(header.columns):
-        cells = pl.Series([row[place] for row in layout.sample if row[place : place + 1] > [""]], dtype=pl.String)
-        is_rating = doubt(name, "rating") is not None if header.names else place == 2
-        if is_rating and cells.str.contains(r"^-?[0-9]{1,3}(\.[0-9]{1,2})?$").all():
-            types[name] = pl.Float32
-        elif not as_numbers(cells).has_nulls():
-            types[name] = pl.Int64
-    if has_padded_number(np.frombuffer(text, np.uint8), ord(_mark(layout.separator))):
-        return {name: kind for name, kind in types.items() if kind != pl.Int64}
-    return types
+def _read_typed(text: Bytes, layout: Layout) -> pl.DataFrame | None:
+    """Parses the columns that start with plain numbers straight to numbers, which is several times as quick."""
+    names, start = layout.header.columns, 0
+    kinds = [_kind(layout, place, name) for place, name in enumerate(names)]
+    for _ in range(layout.lines_above):
+        start = text.find(b"\n", start) + 1
+    numbers = number_columns(text, start, ord(_mark(layout.separator)), kinds) if set(kinds) != {TEXT} else None
+    if numbers is None:
+        return None
+    words = [place for place, kind in enumerate(kinds) if kind == TEXT]
+    texts = _read_regular(text[:], layout, words) if words else pl.DataFrame()
+    if texts is None or (words and len(texts) != numbers[0].shape[1]):
+        return None
+    wholes = (pl.Series(row).replace(EMPTY, None) if row.min() == EMPTY else pl.Series(row) for row in numbers[0])
+    decimals = (pl.Series(row, nan_to_null=bool(np.isnan(row.min()))) for row in numbers[1])
+    columns = {TEXT: texts.iter_columns(), WHOLE: wholes, DECIMAL: decimals}
+    return pl.DataFrame({name: next(columns[kind]) for name, kind in zip(names, kinds, strict=True)})
+
+
+def _kind(layout: Layout, place: int, name: str) -> int:
+    """Only ratings are taken as decimals: as ids, 1.1 and 1.10 are two."""
+    cells = pl.Series([row[place] for row in layout.sample if place < len(row) and row[place]], dtype=pl.String)
+    is_rating = doubt(name, "rating") is not None if layout.header.names else place == 2
+    if cells.is_empty():
+        return TEXT
+    if is_rating and cells.str.contains(r"^-?[0-9]{1,3}(\.[0-9]{1,2})?$").all():
+        return DECIMAL
+    return TEXT if as_numbers(cells).has_nulls() else WHOLE
 
 
 def _read_irregular(text: str, layout: Layout, name: str) -> pl.DataFrame:

@@ -5,14 +5,17 @@ import io
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from recblend.data.reading.delimited import read_delimited
+from recblend.data.reading.delimited import Bytes, read_delimited
 from recblend.data.reading.names import roles_among
 from recblend.data.reading.options import Reading
 from recblend.data.reading.table import SAMPLE_ROWS, Header, Table, listed
@@ -22,7 +25,7 @@ from recblend.memory import require_memory
 COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 JSON_START = re.compile(rb'^\s*(\[\s*)?\{\s*"[^"]', re.MULTILINE)
-CHECKED_FROM_BYTES = 1 << 28
+MAPPED_FROM_BYTES, CHECKED_FROM_BYTES = 1 << 23, 1 << 28
 MEMORY_PER_BYTE = 3
 FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet, Arrow and Excel"
 
@@ -51,43 +54,48 @@ def parts_of(folder: Path) -> list[Path]:
 def read_file(path: Path, part: str, reading: Reading, wanted: Collection[str]) -> Table:
     """`wanted` are the roles by which to pick among a workbook's sheets."""
     name = f"{path}#{part}" if part else str(path)
+    with _blaming(name):
+        if path.is_dir():
+            return Table(name, "Parquet", pl.read_parquet(parts_of(path), glob=False, hive_partitioning=True))
+        data = _unwrapped(_contents(path), name, part)
+        if (start := data[:8]).startswith((ZIP, OLD_EXCEL)):
+            return _read_workbook(data[:], name, part, reading, wanted)
+        if start.startswith(b"PAR1"):
+            return Table(name, "Parquet", pl.read_parquet(data[:]))
+        if start.startswith(b"ARROW1"):
+            return Table(name, "Arrow", pl.read_ipc(data[:]))
+    return _read_text(data, name, reading)
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
     try:
-        return _read_folder(path) if path.is_dir() else _read_bytes(_contents(path), name, part, reading, wanted)
+        yield
     except (RecblendError, MemoryError):
         raise
-    except OSError as error:
-        raise DataError(f"{name} cannot be read: {error.strerror or error}.") from error
     except (Exception, pl.exceptions.PanicException) as error:  # Each format's library has errors of its own.
+        if isinstance(error, OSError) and error.strerror:
+            raise DataError(f"{name} cannot be read: {error.strerror}.") from error
         cause = str(error).partition("\n")[0][:200]
         raise DataError(f"{name} is damaged or cut short ({cause}). Export or download it again.") from error
 
 
-def _contents(path: Path) -> bytes:
+def _contents(path: Path) -> Bytes:
     size = path.stat().st_size
     if size > CHECKED_FROM_BYTES:
         require_memory(MEMORY_PER_BYTE * size, f"Reading {path}", "Use fewer rows or columns.")
-    return path.read_bytes()
+    with path.open("rb") as file:
+        return mmap(file.fileno(), 0, access=ACCESS_READ) if size > MAPPED_FROM_BYTES else file.read()
 
 
-def _read_folder(path: Path) -> Table:
-    return Table(str(path), "Parquet", pl.read_parquet(parts_of(path), glob=False, hive_partitioning=True))
-
-
-def _read_bytes(data: bytes, name: str, part: str, reading: Reading, wanted: Collection[str]) -> Table:
-    if data.startswith(COMPRESSED):
+def _unwrapped(data: Bytes, name: str, part: str) -> Bytes:
+    if data[:8].startswith(COMPRESSED):
         from xopen import xopen
 
         with xopen(io.BytesIO(data), "rb", threads=0) as stream:
             data = _unpacked(stream, name)
-    if data.startswith(ZIP) and (member := _archive_member(data, name, part)) is not None:
-        data = member
-    if data.startswith((ZIP, OLD_EXCEL)):
-        return _read_workbook(data, name, part, reading, wanted)
-    if data.startswith(b"PAR1"):
-        return Table(name, "Parquet", pl.read_parquet(data))
-    if data.startswith(b"ARROW1"):
-        return Table(name, "Arrow", pl.read_ipc(data))
-    return _read_text(data, name, reading)
+    member = _archive_member(data[:], name, part) if data[:8].startswith(ZIP) else None
+    return data if member is None else member
 
 
 def _unpacked(stream: Any, name: str) -> bytes:
@@ -114,16 +122,16 @@ def _archive_member(data: bytes, name: str, part: str) -> bytes | None:
             return _unpacked(stream, name)
 
 
-def _read_text(data: bytes, name: str, reading: Reading) -> Table:
+def _read_text(data: Bytes, name: str, reading: Reading) -> Table:
     encoding = "utf-8"
-    if not data.isascii():
+    if np.frombuffer(data, np.uint8).max(initial=0) > 127:
         from bs4 import UnicodeDammit
 
-        decoded = UnicodeDammit(data, user_encodings=["utf-8", reading.encoding or "cp1252"])
+        decoded = UnicodeDammit(data[:], user_encodings=["utf-8", reading.encoding or "cp1252"])
         data, encoding = (decoded.unicode_markup or "").encode(), decoded.original_encoding or encoding
-    if data.count(b"\0", 0, 64) > 2:
+    if data[:64].count(0) > 2:
         raise DataError(f"{name} is not a table. The formats read are {FORMATS}; text is best saved as UTF-8.")
-    table = _read_json(data, name) if JSON_START.search(data[:500]) else read_delimited(data, name, reading)
+    table = _read_json(data[:], name) if JSON_START.search(data[:500]) else read_delimited(data, name, reading)
     if encoding.startswith("utf") or encoding == (reading.encoding or "").lower():
         return table
     note = f"this is not UTF-8, and was read as {encoding}. If letters look wrong, name its encoding with --encoding"
@@ -135,7 +143,8 @@ def _read_json(text: bytes, name: str) -> Table:
     try:
         cells = (pl.read_json if is_array else pl.read_ndjson)(text, infer_schema_length=None)
     except pl.exceptions.PolarsError:
-        cells = _read_irregular_json(text, name, is_array)
+        with _blaming(name):
+            cells = _read_irregular_json(text, name, is_array)
     if cells.shape == (1, 1) and cells.dtypes[0] == pl.List(pl.Struct):  # as in {"events": [...]}
         cells = cells.to_series()[0].struct.unnest()
     has_gaps = is_array or text.rstrip().count(b"\n") + 1 != len(cells)

@@ -8,6 +8,7 @@ import polars as pl
 
 from recblend.data.reading.feedback import NO, YES, event_kind, is_undoing
 from recblend.data.reading.names import doubt, key, roles_among
+from recblend.data.reading.numbers import is_missing
 from recblend.data.reading.options import ROLES, Reading
 from recblend.data.reading.table import SAMPLE_ROWS, Table, listed
 from recblend.data.reading.times import CLOCK, DATE_OR_EPOCH
@@ -17,6 +18,7 @@ Roles = dict[str, str]  # role -> column
 
 NUMBER = r"^[-+]?\d*[.,]?\d+([eE][-+]?\d+)?$"
 FEEDBACK = rf"(?i)^\W*\d+([.,]\d+)*( |/|$)|^({YES}|{NO})$"
+SURE_BELOW = {"rating": 2, "count": 1, "returned": 0}  # the doubt from which a name alone is not enough
 
 
 def event_roles(table: Table, reading: Reading, needed: Collection[str], wanted: Collection[str] = ROLES) -> Roles:
@@ -89,7 +91,7 @@ def feedback_columns(table: Table, role: str, names: list[str]) -> list[str]:
     return [
         name
         for name, level in doubts.items()
-        if level is not None and ((level == 0 and role != "returned") or _holds(table, name, FEEDBACK))
+        if level is not None and (level < SURE_BELOW[role] or _holds(table, name, FEEDBACK))
     ]
 
 
@@ -173,7 +175,8 @@ def _holds(table: Table, column: str, pattern: str) -> bool:
     cells = table.cells[column].drop_nulls().head(SAMPLE_ROWS)
     if cells.dtype.is_nested():
         return False
-    return 2 * cells.cast(pl.String).str.strip_chars().str.contains(pattern).sum() > len(cells)
+    texts = cells.cast(pl.String).str.strip_chars()
+    return 2 * texts.str.contains(pattern).sum() > (~is_missing(texts)).sum()
 
 
 def _no_column(table: Table, role: str) -> DataError:
