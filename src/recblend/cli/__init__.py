@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 import warnings
 
@@ -46,6 +48,9 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Searching numba's and Polars' many objects for garbage takes a tenth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = show_warning
         try:

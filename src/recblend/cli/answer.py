@@ -58,7 +58,7 @@ def recommend(
         "explain": explain,
         "reading": reading,
     }
-    with on_cluster(address, threads) as cluster, pool.threads(threads):
+    with on_cluster(address, threads) as cluster, pool.at_most(threads):
         if cluster and folder:
             with progress_bars():
                 rows = cluster.recommend(trained, folder, **options)

@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -12,9 +14,21 @@ F = TypeVar("F", bound=Callable[..., Any])
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
+class _QuickCache(FunctionCache):
+    """Before it loads any machine code, numba's own imports its whole compiler and SciPy: a third of a second.
+
+    Only the allocator is needed, as long as no kernel hashes (no dict or set).
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: F) -> F:
     """Compiles on first use. The cache lies beside the source or, where that is read-only, in the user's folder."""
     compiled = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")(function)
     with suppress(RuntimeError):  # Neither place is writable, so each process compiles for itself.
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return cast(F, compiled)

@@ -198,7 +198,8 @@ class Recommender(Record):
     def sources(self, queries: Queries, lists: Lists) -> NDArray[np.object_]:
         """What produced each listed item. An answer that knows nothing of its user is marked as a fallback."""
         names = self.scorer.sources(queries, np.maximum(lists.items, 0))
-        names = np.full(lists.items.shape, self.model.name, object) if names is None else names.astype(object)
+        own = np.array(self.model.name, object)  # One string for all cells, where plain text is copied into each.
+        names = np.full(lists.items.shape, own) if names is None else names.astype(object)
         strangers = queries.histories.lengths == 0
         if strangers.any():
             strangers &= True if queries.attributes is None else queries.attributes.lengths == 0
