@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,13 +15,14 @@ from benchmarks.frame import THREADS, Contender, Measure, Row, measure
 from benchmarks.inputs import REAL, REAL_RATINGS, SHAPES, prepare
 
 # Each has ROWS, and imports recblend and the peers only inside its functions.
-MODULES = "ranking", "ratings", "starting", "using", "cluster"
+MODULES = "ranking", "ratings", "starting", "using", "tuning", "cluster"
 ROWS: dict[str, Row] = {row.name: row for module in MODULES for row in import_module(f"benchmarks.{module}").ROWS}
+NAMES = ", ".join(dict.fromkeys(re.sub(".*/", "MODEL/", name) for name in ROWS))
 HEADER = "job", "data", "peer", "recblend", "peer's time", "ratio", "target", "quality", "peak MB", "added MB"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=f"Rows: {', '.join(ROWS)}")
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=f"Rows: {NAMES}")
     parser.add_argument("rows", nargs="*", metavar="ROW", help="names, or patterns such as 'als-*'")
     parser.add_argument("--shape", action="append", choices=[*SHAPES, REAL], help="data in place of each row's own")
     parser.add_argument("--quick", action="store_true", help="one run on small data, to see that every row works")
@@ -34,7 +36,7 @@ def main() -> None:
         return
     for pattern in options.rows:
         if not any(fnmatch(name, pattern) for name in ROWS):
-            parser.error(f"no row matches {pattern!r}; the rows are {', '.join(ROWS)}")
+            parser.error(f"no row matches {pattern!r}; the rows are {NAMES}")
     named = [row for row in ROWS.values() if any(fnmatch(row.name, pattern) for pattern in options.rows)]
     prepare("tiny")
     _print(HEADER)

@@ -54,7 +54,11 @@ def evaluation(shape: str) -> Job:
     import recblend as rb
 
     trained, held_out = als(shape, 64).run(), dataset(shape, "test")
-    return Job(lambda: rb.evaluate(held_out, {"als": trained}, k=K), lambda results: results.value("als", f"ndcg@{K}"))
+    # Figures are worked out on demand, so the table of all of them is part of the job.
+    return Job(
+        lambda: rb.evaluate(held_out, {"als": trained}, k=K).table(),
+        lambda table: table.filter(model="als")[f"ndcg@{K}"].item(),
+    )
 
 
 def _implicit(shape: str, model: Callable[[], Any], events: Any) -> Job:

@@ -42,6 +42,10 @@ def outside_answers(name: str, source: Any, reading: Reading, cut: Cut, truth: T
         # Equal scores go in random order, for the rows' own order may follow the truth.
         rows = rows.with_columns(order=-_numbers(name, columns["score"]))
         rows = rows[cut.train.rng(len(rows)).permutation(len(rows))].sort("order", maintain_order=True)
+    elif unclear := [column.name for column in facts.columns if column.dtype.is_numeric()]:
+        raise DataError(
+            f"The answers '{name}' have a column '{unclear[0]}'. Name it rank, score or prediction, or drop it."
+        )
     return _lists(rows, cut, truth, k)
 
 

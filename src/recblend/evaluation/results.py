@@ -84,6 +84,9 @@ class Results(ABC):
     def figures(self, measure: Measure, *segment: Segment) -> list[Figure]:
         return self._marker.figures(measure, *segment)
 
+    def frame_of(self, measure: Measure, *segment: Segment) -> pl.DataFrame:
+        return _frame(self.figures(measure, *segment))
+
     def value(self, model: str, metric: str | None = None) -> float:
         """One figure, such as `value("als", "recall@10")`; by default that of the deciding metric."""
         measure = self.metric if metric is None else self.measure(metric)
@@ -117,7 +120,7 @@ class Results(ABC):
         if any(measure.kind == "reach" for measure in measures):
             raise SettingError("Segments take a metric of accuracy, such as ndcg, recall or rmse.")
         return pl.concat(
-            _frame(self.figures(measure, group)).select(
+            self.frame_of(measure, group).select(
                 pl.lit(group.by).alias("by"), pl.lit(group.name).alias("segment"), pl.all()
             )
             for measure in measures
@@ -128,7 +131,7 @@ class Results(ABC):
         """Precision and recall at cut-offs from 1 to the largest k."""
         cutoffs = np.unique(np.linspace(1, max(self.cutoffs), CURVE_POINTS).round().astype(int)).tolist()
         return pl.concat(
-            _frame(self.figures(MEASURES[name].at(k))).with_columns(metric=pl.lit(name), k=k)
+            self.frame_of(MEASURES[name].at(k)).with_columns(metric=pl.lit(name), k=k)
             for name in ("precision", "recall")
             for k in cutoffs
         )

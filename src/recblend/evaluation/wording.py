@@ -88,18 +88,20 @@ def verdict(measure: Measure, ranked: Sequence[Figure]) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:,.{_places(value)}f}"
+    return f"{value:.4f}" if abs(value) < 100 else f"{value:,.1f}"
 
 
 def interval_text(figure: Figure) -> str:
     return "" if figure.low is None or figure.high is None else f"{number(figure.low)} to {number(figure.high)}"
 
 
+def margin(figure: Figure) -> str:
+    """Half the interval's width."""
+    return "" if figure.low is None or figure.high is None else f"±{number((figure.high - figure.low) / 2)}"
+
+
 def with_margin(figure: Figure) -> str:
-    """The margin is half the interval's width."""
-    if figure.low is None or figure.high is None:
-        return number(figure.value)
-    return f"{number(figure.value)} ±{(figure.high - figure.low) / 2:.{_places(figure.value)}f}"
+    return f"{number(figure.value)} {margin(figure)}".strip()
 
 
 def p_text(p_value: float | None) -> str:
@@ -116,10 +118,6 @@ def seconds_text(seconds: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _places(value: float) -> int:
-    return 4 if abs(value) < 100 else 1
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from recblend.data.dataset import Dataset
-from recblend.data.loading import AS_IT_COMES, Reading, load
+from recblend.data.loading import AS_IT_COMES, Reading, dataset_of, read_events
 from recblend.data.splits import Folds, Split
 from recblend.errors import DataError, SettingError
 from recblend.evaluation.measures import Measure
@@ -60,7 +60,7 @@ def evaluate(
     elif split is not None or folds != 1:
         raise SettingError("With test data or a trained model nothing is cut, so leave out the split and the folds.")
     else:
-        plan = test if isinstance(test, Dataset) else load(test, **vars(reading))
+        plan = test if isinstance(test, Dataset) else _test_data(test, reading, data)
     if answers and folds != 1:
         raise SettingError("Another tool's answers are for one cut of the data, so leave out the folds.")
     deciding = deciding_measure(metric, cutoffs, data)
@@ -121,9 +121,9 @@ class Evaluation(Results):
         return tables
 
     def _repr_html_(self) -> str:
-        from recblend.report.tables import summary
+        from recblend.report.rendering import rendered
 
-        return summary(self)
+        return rendered("notebook.html", self)
 
 
 def seeded(data: Dataset, seed: int | None) -> Dataset:
@@ -177,6 +177,15 @@ def _contender(source: Any) -> Model | Recommender:
     if isinstance(source, str | Path) and Path(source).suffix == MODEL_FILE_ENDING:
         return Recommender.load(source)
     return source if isinstance(source, Recommender) else read_spec(source)
+
+
+def _test_data(source: Any, reading: Reading, train: Dataset) -> Dataset:
+    """Its ratings are on the training data's scale, even if all of them are 1."""
+    events = read_events(source, reading)
+    if not len(events.items):
+        raise DataError("The test data has no usable rows.")
+    ratings = events.values if events.has_ratings and train.feedback.has_ratings else None
+    return dataset_of(events, liked=None if ratings is None else float(ratings.min()))
 
 
 def _cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:

@@ -185,5 +185,5 @@ def _require_users(validation: Validation) -> None:
     if not users:
         raise DataError("No user has both a history and something relevant in the validation data. Try another split.")
     if users < ENOUGH_USERS:
-        note = f"Validation has only {counted(users, 'user')}, so luck picks the settings. Try more folds or another split."
+        note = f"Validation has only {counted(users, 'user')}, so luck picks the settings. Try more folds."
         warnings.warn(note, RecblendWarning, stacklevel=3)

@@ -1,0 +1,35 @@
+"""Whether tuning a blend pays, on test data that the search never saw: `python -m benchmarks.blending FOLDER`."""
+
+import argparse
+from pathlib import Path
+
+import recblend as rb
+from recblend.evaluation.wording import standing, with_margin
+
+# Interactions, and tables of items.
+DATA = {
+    "ml-latest-small": ("ratings.csv", ["movies.csv", "tags.csv"]),
+    "movietweetings-100k": ("ratings.dat", ["movies.dat"]),
+    "online-retail": ("transactions.csv.gz", []),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.blending", description=__doc__)
+    parser.add_argument("folder", type=Path, help=f"holds the folders {', '.join(DATA)}")
+    parser.add_argument("--trials", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    default = rb.Weighted()
+    rivals = {"0.6/0.4": default} | {member.model.name: member.model for member in default.members}
+    print(f"| data | tuned | {' | '.join(rivals)} |\n|{' --- |' * (2 + len(rivals))}")
+    for name, (events, items) in DATA.items():
+        data = rb.load(options.folder / name / events, [options.folder / name / table for table in items] or None)
+        models = {"tuned": rb.tune(data, default, trials=options.trials, seed=options.seed).model} | rivals
+        figures = {figure.model: figure for figure in rb.evaluate(data, models, seed=options.seed).ranked}
+        cells = (f"{with_margin(figures[model])} ({standing(figures[model])})" for model in models)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
