@@ -163,7 +163,7 @@ def test_ridge_steps_end_at_the_regression():
     rng = np.random.default_rng(0)
     features, targets = Sparse.of(rng.random((50, 9)) < 0.3), rng.standard_normal((50, 4), np.float32)
     weights, dense = np.zeros((9, 4), np.float32), features.dense()
-    for _ in range(5):
+    for _ in range(20):
         improve_ridge(weights, features, features.transposed(), targets, 2.0)
     np.testing.assert_allclose(weights, np.linalg.solve(dense.T @ dense + 2 * np.eye(9), dense.T @ targets), atol=1e-4)
 

@@ -28,7 +28,7 @@ class _QuickCache(FunctionCache):
 
 def kernel(function: F) -> F:
     """Compiles on first use. The cache lies beside the source or, where that is read-only, in the user's folder."""
-    compiled = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")(function)
     with suppress(RuntimeError):  # Neither place is writable, so each process compiles for itself.
         compiled._cache = _QuickCache(function)
     return cast(F, compiled)

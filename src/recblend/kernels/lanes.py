@@ -121,6 +121,14 @@ def at_least(_: Any, lanes: Any, floor: Any) -> Any:
     return types.int64(_lanes, _lanes), emit
 
 
+@intrinsic
+def lowest_lane(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
 def _define(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

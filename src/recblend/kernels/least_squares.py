@@ -20,7 +20,7 @@ EXACT_STEPS = 1000  # The search ends long before, at TOLERANCE.
 TOLERANCE = 2e-6
 ROWS_A_BLOCK = 256
 DENSE_ROWS_A_BLOCK = 2048
-RIDGE_STEPS = 4
+RIDGE_STEPS = 2
 AHEAD = 8
 
 
@@ -138,7 +138,7 @@ def _solve(
 
 
 @kernel
-def _weighted_square(vector: Floats, weights: Floats) -> float:
+def _weighted_square(vector: Floats, weights: Floats) -> np.float32:
     squares = repeated(0)
     for at in range(0, len(vector), LANES):
         squares = squares + load(vector, at) * load(vector, at) * load(weights, at)

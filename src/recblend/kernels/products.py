@@ -6,12 +6,13 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
-from recblend.kernels.lanes import LANES, load, repeated, store
+from recblend.kernels.lanes import LANES, load, prefetch, repeated, store
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.sparse import Sparse
 
 ROWS_A_BLOCK = 1024
 MANY_ROWS = 8
+AHEAD = 8
 
 
 def without_zeros(matrix: Sparse) -> Sparse:
@@ -29,6 +30,7 @@ def sparse_times_sparse(left: Sparse, right: Sparse, items: Ints | None = None) 
 
 def sparse_times_dense(left: Sparse, right: Floats) -> Floats:
     product = np.zeros((len(left), right.shape[1]), np.float32)
+    right = np.ascontiguousarray(right, np.float32)
 
     def multiply(start: int, stop: int) -> None:
         _add_dense_rows(left.indptr[start : stop + 1], left.indices, left.values, right, product[start:stop])
@@ -124,21 +126,31 @@ def _add_and_pick(
 @kernel
 def _add_dense_rows(indptr: Longs, indices: Ints, values: Floats, matrix: Floats, out: Floats) -> None:
     """Four rows a pass, which reads memory in four streams and writes a quarter as often."""
-    sources, weights = np.empty(4, np.uint32), np.empty(4, np.float32)
+    width, cells = matrix.shape[1], matrix.ravel()
+    in_lanes = width - width % LANES
+    places, weights = np.empty(4, np.int64), np.empty(4, np.float32)
     for row in range(len(out)):
-        total, count = out[row], 0
-        for entry in range(indptr[row], indptr[row + 1]):
-            sources[count], weights[count] = indices[entry], values[entry]
+        count, last = 0, indptr[row + 1] - 1
+        for entry in range(indptr[row], last + 1):
+            later = indices[min(entry + AHEAD, len(indices) - 1)] * width
+            for at in range(0, min(width, AHEAD * LANES), LANES):
+                prefetch(cells, later + at)
+            places[count], weights[count] = indices[entry] * width, values[entry]
             count += values[entry] != 0
-            if count == 4:
-                a, b, c, d = matrix[sources[0]], matrix[sources[1]], matrix[sources[2]], matrix[sources[3]]
-                of_a, of_b, of_c, of_d, count = weights[0], weights[1], weights[2], weights[3], 0
-                for column in range(len(total)):
-                    total[column] += of_a * a[column] + of_b * b[column] + of_c * c[column] + of_d * d[column]
-        for left_over in range(count):
-            source, weight = matrix[sources[left_over]], weights[left_over]
-            for column in range(len(total)):
-                total[column] += weight * source[column]
+            if count < 4 and (entry < last or count == 0):
+                continue
+            for spare in range(count, 4):
+                places[spare], weights[spare] = places[0], 0
+            a, b, c, d, count = places[0], places[1], places[2], places[3], 0
+            of_a, of_b, of_c, of_d = weights[0], weights[1], weights[2], weights[3]
+            for at in range(0, in_lanes, LANES):
+                some = repeated(of_a) * load(cells, a + at) + repeated(of_b) * load(cells, b + at)
+                rest = repeated(of_c) * load(cells, c + at) + repeated(of_d) * load(cells, d + at)
+                store(out, row * width + at, load(out, row * width + at) + (some + rest))
+            for at in range(in_lanes, width):
+                out[row, at] += (
+                    of_a * cells[a + at] + of_b * cells[b + at] + of_c * cells[c + at] + of_d * cells[d + at]
+                )
 
 
 @kernel

@@ -1,11 +1,10 @@
 """Picks the best eligible columns of each row of scores."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
-from recblend.kernels.lanes import LANES, at_least, higher, load, repeated, store
+from recblend.kernels.lanes import LANES, at_least, higher, load, lowest_lane, repeated, store
 
 GROUPS_A_PLACE = 4
 HALVINGS = 12
@@ -45,7 +44,7 @@ def fill_heap(heap: Longs, values: Floats, count: int, columns: Ints, floor: np.
     for start in range(0, count, LANES):
         contenders = at_least(load(values, start), repeated(floor))
         while contenders:
-            place = start + trailing_zeros(contenders)
+            place = start + lowest_lane(contenders)
             contenders &= contenders - 1
             key = order_key(bits[place] if bits[place] != MINUS_ZERO else 0, columns[place] if len(columns) else place)
             if size < len(heap):

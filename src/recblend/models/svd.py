@@ -9,7 +9,8 @@ from recblend.data.dataset import Dataset
 from recblend.kernels.linalg import right_singular_vectors
 from recblend.kernels.products import cosines, without_zeros
 from recblend.memory import require_memory
-from recblend.models.bias import Bias, Biases
+from recblend.models.bias import Biases
+from recblend.models.similarity import biases_of
 from recblend.scoring.links import FactorLinks, LinkScorer
 from recblend.scoring.protocol import Model
 from recblend.scoring.queries import Queries, Weighting
@@ -29,8 +30,7 @@ class SVD(Model):
         preferences = without_zeros(Weighting().matrix(data.histories, data.feedback))
         known = np.bincount(preferences.indices, minlength=data.n_items) > 0
         links = FactorLinks(right_singular_vectors(preferences, self.factors, data.rng()))
-        biases = Bias().fit(data) if data.feedback.has_ratings else None
-        return Projection(self.name, "collaborative", links, Weighting(), known, biases)
+        return Projection(self.name, "collaborative", links, Weighting(), known, biases_of(data))
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,9 @@ def checked_k(k: int) -> int:
 
 
 def block_size(n_items: int) -> int:
-    return max(8, min(QUERIES_A_BLOCK, CELLS_A_BLOCK // max(n_items, 1)))
+    """Where not even a few rows fit in the cache, more of them at least share each pass over the model."""
+    fitting = CELLS_A_BLOCK // max(n_items, 1)
+    return max(8, min(QUERIES_A_BLOCK, fitting), min(32, 4 * fitting))
 
 
 def best_eligible(scores: Floats, queries: Queries, k: int) -> tuple[Ints, Floats]:
