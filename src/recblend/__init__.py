@@ -9,6 +9,7 @@ from recblend.storage.names import MODELS
 # Loaded on first use, so that importing recblend costs next to nothing.
 _LAZY = {
     "load": "data.loading",
+    "Reading": "data.reading.options",
     "Dataset": "data.dataset",
     "Model": "scoring.protocol",
     "Scorer": "scoring.protocol",
