@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import recblend as rb
+from recblend.data.feedback import Feedback
 from recblend.data.loading import Reading, read_events, read_ids, read_pairs
 
 MOMENT = datetime(2024, 1, 31, 18, 30, tzinfo=UTC).timestamp()
@@ -94,6 +95,12 @@ def test_a_history_needs_no_user_and_its_ones_stay_ratings(write):
     assert (events.users, events.has_ratings, events.values.tolist()) == (None, True, [1, 1])
 
 
+@pytest.mark.parametrize(("column", "cells"), [("liked", [1, 0]), ("rating", ["up", "down"]), ("vote", [True, False])])
+def test_a_visitors_yes_is_a_like_on_any_scale(column, cells):
+    events, stars = read_events({"user": [1, 1], "item": [1, 2], column: cells}), Feedback(True, 1, 5, 4)
+    assert stars.is_liked(stars.adopt(events.values, events.has_ratings, 2)).tolist() == [True, False]
+
+
 def test_pitfall_10_the_latest_rating_counts_and_purchases_add_up(write, pairs):
     assert pairs(write("user,item,rating,time\n1,a,5,20\n1,a,4,10\n")) == {(1, "a"): 5}
     assert pairs(write("user,item,rating\n1,a,4\n1,a,5\n")) == {(1, "a"): 5}
@@ -160,6 +167,14 @@ def test_play_counts_are_not_taken_for_a_scale(write, notes):
     assert len(liked_items(rb.load([(1, item, count) for item, count in enumerate(plays)]))) == 5
     assert "count=3" in notes()
     assert rb.load(write(log_of("score", [20, 65, 80, 100]))).feedback.liked == 80
+
+
+def test_one_stray_rating_does_not_stretch_the_scale(write):
+    path = write(log_of("rating", [1, 2, 3, 4, 5] * 50 + [9]))
+    with pytest.raises(rb.DataError, match=r"line 252, column 'rating': 9\.0 is far above"):
+        rb.load(path)
+    with pytest.warns(rb.RecblendWarning, match="rating 9, which means none"):
+        assert rb.load(path, unrated=9).feedback.liked == 4
 
 
 def test_feedback_that_may_be_misread_is_pointed_out(write, notes):

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from mmap import mmap
@@ -24,6 +23,8 @@ Bytes = bytes | mmap  # `[:]` gives bytes of either
 UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take one character
 # Where several fit, the first is taken: the later ones also occur within cells.
 SEPARATORS = {"::": "'::'", "\t": "tabs", ";": "semicolons", ",": "commas", "|": "'|'", " ": "spaces"}
+# Quotes within a cell are doubled; some databases put a backslash before them; and some writers never quote.
+QUOTINGS: tuple[dict[str, Any], ...] = ({}, {"escapechar": "\\"}, {"quoting": csv.QUOTE_NONE})
 SAMPLE_BYTES = 1 << 20
 TYPED_FROM_BYTES = 1 << 23
 ROWS_A_BATCH = 50_000
@@ -38,7 +39,7 @@ class Layout:
 
     @classmethod
     def of(cls, top: str, separator: str, reading: Reading) -> "Layout":
-        parser = _parser(top.replace("::", UNIT_SEPARATOR) if separator == "::" else top, separator, strict=False)
+        parser = _parser(top.replace("::", UNIT_SEPARATOR) if separator == "::" else top, separator)
         rows = [(row, parser.line_num) for row in islice(parser, SAMPLE_ROWS)]
         header = Header.of([row for row, _ in rows], reading)
         sample = [row for row, _ in rows[header.start :] if "".join(row).strip()]
@@ -77,10 +78,8 @@ def read_delimited(text: Bytes, name: str, reading: Reading) -> Table:
 
 def _read_regular(text: bytes, layout: Layout, columns: list[int] | None = None) -> pl.DataFrame | None:
     mark = _mark(layout.separator)
-    if b'"' in text and f'{mark} "'.encode() in text:  # Polars would take such quotes as part of the cell.
-        return None
-    with suppress(pl.exceptions.PolarsError):
-        return pl.read_csv(
+    try:
+        cells = pl.read_csv(
             text,
             columns=columns,
             has_header=False,
@@ -90,7 +89,11 @@ def _read_regular(text: bytes, layout: Layout, columns: list[int] | None = None)
             schema=dict.fromkeys(layout.header.columns, pl.String),
             missing_columns="insert",
         )
-    return None
+    except pl.exceptions.PolarsError:
+        return None
+    # Polars takes a quote that follows a space as part of the cell.
+    has_spaced_quotes = b'"' in text and any(column.str.starts_with(' "').any() for column in cells)
+    return None if has_spaced_quotes else cells
 
 
 def _read_typed(text: Bytes, layout: Layout) -> pl.DataFrame | None:
@@ -125,30 +128,30 @@ def _kind(layout: Layout, place: int, name: str) -> int:
 
 def _read_irregular(text: str, layout: Layout, name: str) -> pl.DataFrame:
     """Slower, but it puts up with stray quotes and separators, and can tell the line of a fault."""
-    try:
-        return _frame_of(_rows(text, layout, name, quoted=True), layout)
-    except DataError as fault:
-        # Some writers never quote, so their quotes are text. Then every line has to be a whole row.
-        with suppress(DataError):
-            return _frame_of(_rows(text, layout, name, quoted=False), layout)
-        raise fault from None
+    body, faults = "".join(text.split("\n", layout.lines_above)[layout.lines_above :]), []
+    for quoting in QUOTINGS:
+        try:
+            return _frame_of(_rows(body, layout, name, quoting), layout)
+        except DataError as fault:
+            faults.append(fault)
+    raise faults[0]
 
 
-def _rows(text: str, layout: Layout, name: str, quoted: bool) -> Iterator[list[str]]:
-    width, above = layout.header.width, layout.lines_above
-    parser = _parser("".join(text.split("\n", above)[above:]), layout.separator, strict=True, quoted=quoted)
-    line = above + 1
+def _rows(body: str, layout: Layout, name: str, quoting: dict[str, Any]) -> Iterator[list[str]]:
+    """With any but the usual quoting, every line has to be a whole row."""
+    parser = _parser(body, layout.separator, strict=True, **quoting)
+    width, line = layout.header.width, layout.lines_above + 1
     try:
         for row in parser:
             if len(row) != width:
-                if "".join(row[width:] if quoted else row).strip():
+                if "".join(row if quoting else row[width:]).strip():
                     raise DataError(
                         f"{name}, line {line}: there are {len(row)} cells, and the table has {width} columns. Put "
                         f"quotes around a cell that holds {SEPARATORS[layout.separator]}."
                     )
                 row = (row + [""] * width)[:width]
             yield row
-            line = above + parser.line_num + 1
+            line = layout.lines_above + parser.line_num + 1
     except csv.Error:
         raise DataError(
             f'{name}, line {line}: a quote is not closed at the end of its cell. Within a cell, write " as "".'
@@ -162,12 +165,10 @@ def _frame_of(rows: Iterator[list[str]], layout: Layout) -> pl.DataFrame:
     return pl.concat([pl.DataFrame(schema=schema), *frames]).select(pl.nth(range(len(schema))).replace("", None))
 
 
-def _parser(text: str, separator: str, strict: bool, quoted: bool = True) -> Any:
+def _parser(text: str, separator: str, **dialect: Any) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    quoting: Any = csv.QUOTE_MINIMAL if quoted and separator != "::" else csv.QUOTE_NONE
-    return csv.reader(
-        io.StringIO(text), delimiter=_mark(separator), quoting=quoting, skipinitialspace=True, strict=strict
-    )
+    dialect |= QUOTINGS[-1] if separator == "::" else {}
+    return csv.reader(io.StringIO(text), delimiter=_mark(separator), skipinitialspace=True, **dialect)
 
 
 def _mark(separator: str) -> str:

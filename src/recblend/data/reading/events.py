@@ -1,24 +1,27 @@
 """Tables of who did what."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from recblend.arrays import Doubles, Floats
-from recblend.data.reading.feedback import looks_like_counts, read_feedback
+from recblend.data.feedback import USUAL_TOPS
+from recblend.data.reading.feedback import are_mostly_ones, looks_like_counts, read_feedback
 from recblend.data.reading.keys import tidy_keys
 from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Reading
 from recblend.data.reading.roles import event_roles
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import tables_of
-from recblend.data.reading.table import SAMPLE_ROWS, Table, listed
+from recblend.data.reading.table import Table, listed, top_texts
 from recblend.data.reading.times import read_times
 from recblend.errors import DataError
 
 PAIR = ("user", "item")
+STRAY_SHARE = 0.005
+FEWEST_TO_JUDGE = 50  # ratings
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +48,12 @@ class Events:
 
 
 def read_events(source: Any, reading: Reading = AS_IT_COMES, need_user: bool = True) -> Events:
-    """In the order given. A column of ratings stays one, whatever it holds."""
+    """For a model that is trained already, whose scale may be any: ratings stay ratings even if all are 1, and
+    yes and no become the strengths 1 and -1."""
     rows, values = event_rows(tables_of(source, reading, PAIR), reading, need_user)
     rows.warn()
+    if values is not None and rows.has_verdicts:
+        return replace(Events.of(rows, 2 * values - 1), has_ratings=False)
     return Events.of(rows, values)
 
 
@@ -95,14 +101,25 @@ def check_log(rows: Rows, values: pl.Series | None, reading: Reading, liked: flo
             f"{rows.name}: {unrated:,} of {unrated + len(rows):,} rows have no rating in {name!r}. Keep only the rated "
             f"ones with --column 'rating={name}', or use all rows and no ratings with --column rating=."
         )
-    if liked is None and looks_like_counts(values):
-        rows.refuse(
-            values,
-            values == values.max(),
-            f"is far above the usual rating, {values.median()!s}. Correct it, or leave it out with --unrated. If these "
-            f"are counts, such as plays, say --column 'count={name}'; if the scale is that long, give --liked.",
-        )
+    if liked is None:
+        _check_scale(rows, values)
     _note_placeholder(rows, values)
+
+
+def _check_scale(rows: Rows, ratings: pl.Series) -> None:
+    """What counts as liked follows from the highest rating, so one stray value would leave nearly nothing liked."""
+    as_counts = f"counts, such as plays, say --column 'count={ratings.name}'"
+    high = extremes(ratings)[1]
+    tops = [top for top in USUAL_TOPS if 1 < top < high and (ratings > top).sum() < STRAY_SHARE * len(ratings)]
+    if tops or looks_like_counts(ratings):
+        rows.refuse(
+            ratings,
+            ratings > tops[0] if tops else ratings == high,
+            f"is far above the usual rating, {ratings.median()!s}. Correct it, or leave it out with --unrated. If "
+            f"these are {as_counts}; if the scale is that long, give --liked.",
+        )
+    if len(ratings) > FEWEST_TO_JUDGE and are_mostly_ones(ratings):
+        rows.note(f"most ratings are 1, which is read as a dislike. If they are {as_counts}.")
 
 
 def _array(column: pl.Series, kind: type) -> Any:
@@ -120,9 +137,8 @@ def _note_unread_feedback(rows: Rows, reading: Reading) -> None:
     """Every row counts as a like, which is wrong if a column of a few small numbers says otherwise."""
     if any(reading.chosen(role) is not None for role in ("rating", "count", "event")):
         return
-    tops = (column.drop_nulls().head(SAMPLE_ROWS) for column in rows.others if not column.dtype.is_nested())
-    levels = r"(?i)^\s*(-?(10|\d)([.,]\d+)?|true|false|yes|no|(dis)?liked?)\s*$"
-    names = [top.name for top in tops if top.n_unique() > 1 and top.cast(pl.String).str.contains(levels).all()]
+    levels = r"(?i)^(-?(10|\d)([.,]\d+)?|true|false|yes|no|(dis)?liked?)$"
+    names = [top.name for top in map(top_texts, rows.others) if top.n_unique() > 1 and top.str.contains(levels).all()]
     if names:
         rows.note(
             f"each row counts as one like, and {listed(names)} went unused. To use a column, name it with "

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 import polars as pl
 
-from recblend.data.reading.names import key
+from recblend.data.ids import id_text
+from recblend.data.reading.names import PATTERNS, key
 from recblend.data.reading.numbers import extremes, is_missing, numbers_in
 from recblend.data.reading.options import Reading
 from recblend.data.reading.rows import Rows
@@ -46,9 +47,11 @@ def read_feedback(rows: Rows, reading: Reading) -> pl.Series | None:
     """Leaves out the rows that say nothing. Nameless numbers get their role here."""
     for role in ("rating", "value", "count", "returned"):
         if role in rows:
-            rows[role] = _amounts(rows, role, reading)
+            verdicts = _verdicts(rows[role])
+            rows[role] = _amounts(rows, role, reading) if verdicts is None else verdicts
+            rows.has_verdicts |= role == "rating" and verdicts is not None
     if "value" in rows:
-        role = "count" if looks_like_counts(rows["value"]) or _are_mostly_ones(rows["value"]) else "rating"
+        role = "count" if looks_like_counts(rows["value"]) or are_mostly_ones(rows["value"]) else "rating"
         rows.roles[role] = rows.roles.pop("value")
     if "rating" in rows:
         if reading.unrated is not None:
@@ -71,19 +74,28 @@ def looks_like_counts(values: pl.Series) -> bool:
     return top > 10 and 2 * (values <= top / 5).sum() > values.count()
 
 
-def _are_mostly_ones(values: pl.Series) -> bool:
+def are_mostly_ones(values: pl.Series) -> bool:
     return 2 * (values == 1).sum() > values.count() and (values >= 1).all() and values.n_unique() > 2
+
+
+def _verdicts(cells: pl.Series) -> pl.Series | None:
+    """1 and 0, for a column of yes and no."""
+    if cells.dtype == pl.Boolean:
+        return cells.cast(pl.Float32)
+    is_named_so = re.fullmatch(PATTERNS["rating"][-1], key(cells.name)) is not None
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum) and not (is_named_so and cells.dtype.is_numeric()):
+        return None
+    words = cells.unique().drop_nulls()
+    words = words.filter(~is_missing(words.cast(pl.String)))
+    figures = {"1": 1.0, "0": 0.0} if is_named_so else {}
+    verdicts = [figures.get(id_text(word), _verdict(str(word))) for word in words.head(20)]
+    if len(verdicts) < len(words) or None in verdicts:
+        return None
+    return cells.replace_strict(words, verdicts, default=None, return_dtype=pl.Float32)
 
 
 def _amounts(rows: Rows, role: str, reading: Reading) -> pl.Series:
     cells = rows[role]
-    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        cells = cells.cast(pl.String)
-        words = cells.unique().drop_nulls()
-        words = words.filter(~is_missing(words))
-        verdicts = [_verdict(word) for word in words.head(20)]
-        if len(verdicts) == len(words) and None not in verdicts:
-            return cells.replace_strict(words, verdicts, default=None, return_dtype=pl.Float32)
     fix = f"Correct or empty the cell, or ignore the column with --column {'rating' if role == 'value' else role}=."
     numbers = numbers_in(rows, cells, reading, fix).cast(pl.Float32)
     if numbers.count() and max(map(abs, extremes(numbers))) > LARGEST:

@@ -17,10 +17,9 @@ def tidy_keys(rows: Rows, roles: list[str], optional: tuple[str, ...] = ()) -> N
     _drop_furniture(rows, roles)
     for role in [*roles, *optional]:
         rows[role] = _tidied(rows, rows[role])
-    if any(rows[role].has_nulls() for role in roles):
-        texts = (pl.col(pl.String).str.strip_chars().fill_null("") == "", pl.exclude(pl.String).is_null())
-        rows.drop(rows.cells.select(pl.all_horizontal(*texts)).to_series())
-        for role in roles:
+        if role in roles and rows[role].has_nulls():
+            blanks = pl.col(pl.String).str.strip_chars().fill_null("") == "", pl.exclude(pl.String).is_null()
+            rows.drop(rows.cells.select(pl.all_horizontal(*blanks)).to_series())
             rows.leave_out(rows[role].is_null(), f"with no {role} in {rows.roles[role]!r}")
 
 

@@ -30,7 +30,7 @@ PATTERNS = {
         f"item|iid|{_ITEM}{_ID}",
         f"{_ITEM}(?<!stock)(?<!content)|(parent)?asin|isbn(10|13)?|ean|upc|gtin",
         f"artist{_ID}",
-        f"{_ITEM}(name|title)|title|artist(name)?|url|page",
+        f"{_ITEM}(name|title|description)|title|artist(name)?|url|page",
     ),
     "rating": (
         "ratings?",

@@ -10,7 +10,7 @@ from recblend.data.reading.feedback import NO, YES, event_kind, is_undoing
 from recblend.data.reading.names import doubt, key, roles_among
 from recblend.data.reading.numbers import is_missing
 from recblend.data.reading.options import ROLES, Reading
-from recblend.data.reading.table import SAMPLE_ROWS, Table, listed
+from recblend.data.reading.table import Table, listed, top_texts
 from recblend.data.reading.times import CLOCK, DATE_OR_EPOCH
 from recblend.errors import DataError
 
@@ -163,7 +163,7 @@ def _add_by_place(table: Table, roles: Roles, unsaid: list[str], needed: Collect
 
 def _are_events(table: Table, column: str) -> bool:
     """A column such as `type` or `status` counts if all its words are known, or if one takes a purchase back."""
-    if table.cells[column].dtype.is_nested() or table.cells[column].dtype.is_numeric():
+    if table.cells[column].dtype not in (pl.String, pl.Categorical, pl.Enum):
         return False
     words = table.cells[column].cast(pl.String).unique().drop_nulls()
     kinds = [event_kind(word) for word in words] if len(words) < 50 else []
@@ -172,18 +172,17 @@ def _are_events(table: Table, column: str) -> bool:
 
 def _holds(table: Table, column: str, pattern: str) -> bool:
     """Whether most cells at the top match."""
-    cells = table.cells[column].drop_nulls().head(SAMPLE_ROWS)
-    if cells.dtype.is_nested():
-        return False
-    texts = cells.cast(pl.String).str.strip_chars()
+    texts = top_texts(table.cells[column])
     return 2 * texts.str.contains(pattern).sum() > (~is_missing(texts)).sum()
 
 
 def _no_column(table: Table, role: str) -> DataError:
-    example = f"--column {role}=NAME (in Python, columns={{'{role}': NAME}})"
-    headless = " If that line is data, add --no-header." if table.is_text and table.is_named else ""
+    if not table.cells.width:
+        return DataError(f"{table.name} is empty.")
+    may_be_data = table.is_text and table.is_named and not roles_among(table.cells.columns)
     return DataError(
-        f"{table.name}: no column is known as the {role}. Name it with {example}. {_columns_of(table)}{headless}"
+        f"{table.name}: no column is known as the {role}. Name it with --column {role}=NAME (in Python, "
+        f"columns={{'{role}': NAME}}). {_columns_of(table)}" + " If that line is data, add --no-header." * may_be_data
     )
 
 

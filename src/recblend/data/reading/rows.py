@@ -25,6 +25,7 @@ class Rows:
         self.notes = [f"{table.name}: {note}." for table in tables for note in table.notes]
         self.left_out: Counter[str] = Counter()
         self.event_weights: dict[str, float] = {}
+        self.has_verdicts = False  # whether the ratings are yes and no
         self._origins: pl.Series | None = None  # where each kept row was, once some are gone
 
     def __len__(self) -> int:

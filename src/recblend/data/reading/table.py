@@ -12,7 +12,7 @@ from recblend.data.reading.options import ROLES, Reading
 
 SAMPLE_ROWS = 200
 HEADER_WITHIN = 30  # rows
-LONGEST_NAME = 200
+NAME = re.compile(r"[^,;|\t]{1,200}")  # A cell with a separator in it is a line that was split wrongly.
 FIGURES = re.compile(r"[-+(]?\d[\d.,:/ TZeE+-]*\)?")  # a number or a time
 
 Grid = Sequence[Sequence[str]]
@@ -54,11 +54,11 @@ class Header:
             return cls(None, 0, 0)
         usual = _usual([_filled_width(cells) for _, cells in rows])
         marks = [
-            (known, _filled_width(cells) >= usual, -above)
+            (known, _filled_width(cells) >= (usual if above else min(usual, 2)), -above)
             for above, (_, cells) in enumerate(rows[:HEADER_WITHIN])
             if (known := _known_roles(cells, reading, is_first=above == 0))
         ]
-        # One known word on a short line is a title, such as "Movies" or "User: admin".
+        # One known word on a short line is a title, such as "Movie" or "Customer:".
         if marks and (best := max(marks))[:2] > (1, False):
             place, cells = rows[-best[2]]
             return cls(cells, place + 1, len(cells), best[0], -best[2])
@@ -94,6 +94,13 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(distinct)
 
 
+def top_texts(column: pl.Series) -> pl.Series:
+    """The first filled cells as text, by which to judge what a column holds. No cells for a type that has no text."""
+    if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
+        return pl.Series(column.name, dtype=pl.String)
+    return column.drop_nulls().head(SAMPLE_ROWS).cast(pl.String).str.strip_chars()
+
+
 def nameless(place: int) -> str:
     return f"column {place}"
 
@@ -113,7 +120,7 @@ def _known_roles(cells: list[str], reading: Reading, is_first: bool) -> int:
     """How many roles a row names, if it can be a header: a film may be called "Movie", and a user be an "artist"."""
     if FIGURES.fullmatch(next(filter(None, cells))):
         return 0
-    cells_with_words = [cell for cell in cells if len(cell) < LONGEST_NAME and not FIGURES.fullmatch(cell)]
+    cells_with_words = [cell for cell in cells if NAME.fullmatch(cell) and not FIGURES.fullmatch(cell)]
     keys = set(map(key, cells_with_words))
     chosen = {role for role in ROLES for one in reading.chosen(role) or () if _is_name(one) and key(str(one)) in keys}
     roles = roles_among(cells_with_words) | chosen

@@ -32,7 +32,7 @@ def read_times(rows: Rows, reading: Reading) -> None:
         seconds = _seconds(cells)
     elif cells.dtype.is_numeric() or cells.dtype == pl.Null:
         seconds = _from_numbers(numbers_in(rows, cells, reading, FIX))
-    elif cells.dtype.is_nested():
+    elif cells.dtype.is_nested() or cells.dtype in (pl.Duration, pl.Binary):
         rows.refuse(cells, cells.is_not_null(), f"is not a time. {FIX}")
     else:
         seconds = _from_texts(rows, cells.cast(pl.String), reading)
