@@ -47,11 +47,11 @@ def demo(
     from recblend.recommender import train
     from recblend.storage.specs import read_spec
 
-    settings = read_spec(model)
     tables = _movielens() if source == "movielens" else _generated()
     if save_data:
         _save(tables, save_data)
         return
+    settings = read_spec(model)
     data = load(tables["ratings"], items=[tables["movies"], tables["tags"]])
     note(f"Training {settings.name} on {data.description}. The first run also compiles, which takes longer.")
     with progress_bars():
