@@ -16,6 +16,7 @@ SHARDED = {
     "item-knn": rb.ItemKNN(neighbours=7),
     "centred-item-knn": rb.ItemKNN(similarity="centred"),
     "rp3": rb.RP3(neighbours=9),
+    "sequence": rb.Sequence(window=3, neighbours=20),
     "ease": rb.EASE(),
     "damped-ease": rb.EASE(damping=0.4, content=3, head=120),
     "popular": rb.Popular(),

@@ -1,22 +1,27 @@
 """The co-occurrence models on shards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from distributed import Future
 
-from recblend.arrays import Floats, Ints, Longs
-from recblend.cluster.shards import Sharded, column_totals, dealt
+from recblend.arrays import Floats, Ints
+from recblend.cluster.shards import Sharded, column_totals, dealt, even_spans
 from recblend.data.content.rows import side_by_side
 from recblend.kernels.linalg import lower_gram
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.sparse import Sparse
+from recblend.models import sequence
 from recblend.models.cooccurrence import Cooccurrence
 from recblend.models.ease import EASE
 from recblend.progress import track
+from recblend.scoring.links import Links
 from recblend.scoring.protocol import Scorer
+
+PAIRS_A_TASK = 2**24
 
 
 def fit_links(model: Cooccurrence, data: Sharded) -> Scorer:
@@ -42,7 +47,7 @@ def fit_ease(model: EASE, data: Sharded) -> Scorer:
     """Each worker adds up the Gram matrices of its shards, and one inverts their sum."""
     tasks, features = data.tasks, model.feature_rows(data)
     rows = tasks.each(model.user_rows, data.shards)
-    lengths = np.concatenate([tasks.result(part) for part in tasks.each(_lengths, rows)])
+    lengths = np.concatenate([tasks.result(part) for part in tasks.each(attrgetter("lengths"), rows)])
     has_rows = column_totals(tasks, tasks.each(_pattern, rows)) + _pattern(features).column_sums() > 0
     head, slots = model.head_of(data, has_rows)
     if np.count_nonzero(lengths) + len(features) < len(head):
@@ -56,6 +61,26 @@ def fit_ease(model: EASE, data: Sharded) -> Scorer:
         grams[worker] = tasks.submit(_with_gram, grams.get(worker), part, head, on=worker)
     links = tasks.submit(_inverted, model, tasks.merged(sum, [grams.pop(worker) for worker in list(grams)], 2), slots)
     return model.scorer(tasks.result(links), slots)
+
+
+def fit_sequence(model: sequence.Sequence, data: Sharded) -> Scorer:
+    """For one run of items after another, every shard lists what is near them, and one task adds that up."""
+    tasks, counts = data.tasks, data.histories.item_counts
+    around = tasks.each(model.surroundings, data.shards)
+    popularity = column_totals(tasks, tasks.each(attrgetter("likes"), around))
+    runs = even_spans(counts, max(len(around), int(counts.sum()) * 2 * model.window // PAIRS_A_TASK))
+    jobs = (
+        (tasks.each(sequence.Surroundings.near, around, common=(items,)), items)
+        for items in track(runs, "Counting what follows what")
+    )
+    links = tasks.in_order(_pruned, tasks.share(model.pruning(popularity)), jobs)
+    return model.scorer(Sparse.stacked(list(links)), popularity)
+
+
+def _pruned(strongest: Callable[[Sparse, slice], Sparse], job: tuple[Sequence[Sparse], slice]) -> Sparse:
+    parts, items = job
+    joined = side_by_side([replace(part, width=0) for part in parts], len(parts[0]))  # No column moves.
+    return strongest(replace(joined, width=parts[0].width), items)
 
 
 def _by_user(by_item: Sparse, span: slice, n_items: int) -> Sparse:
@@ -75,10 +100,6 @@ def _with_tile(
     return strongest_products(both, Sparse.stacked([best, tile]), k, diagonal=True)
 
 
-def _lengths(rows: Sparse) -> Longs:
-    return rows.lengths
-
-
 def _pattern(rows: Sparse) -> Sparse:
     return rows.with_values(np.ones_like(rows.values))
 
@@ -88,5 +109,5 @@ def _with_gram(so_far: Floats | None, rows: Sparse, head: Ints) -> Floats:
     return gram if so_far is None else np.add(gram, so_far, out=gram)
 
 
-def _inverted(model: EASE, gram: Floats, slots: Ints) -> Any:
+def _inverted(model: EASE, gram: Floats, slots: Ints) -> Links:
     return model.among_items(gram.copy(), slots)

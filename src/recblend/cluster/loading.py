@@ -14,8 +14,7 @@ from recblend.cluster.tasks import Tasks
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
-from recblend.data.loading import Events, Reading, dataset_of, facts_in_log, read_fact_tables
-from recblend.data.reading.events import check_log
+from recblend.data.loading import Inputs, Reading
 from recblend.data.reading.feedback import read_feedback
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.table import Table, counted
@@ -74,12 +73,10 @@ def _outline(digest: Digest, items: Any, users: Any, reading: Reading, liked: fl
     """All of the data set but its histories."""
     has_amounts = digest.roles.keys() - {"user", "item"}
     amounts = digest.cells[AMOUNT].alias(digest.roles.get("rating", AMOUNT)) if has_amounts else None
-    log = _Sample(digest)
-    check_log(log, amounts, reading, liked)
-    events = Events.of(log, amounts)
-    item_facts, user_facts = read_fact_tables(items, "item", reading), read_fact_tables(users, "user", reading)
-    log.warn()
-    return dataset_of(events, item_facts + facts_in_log(events, item_facts), user_facts, liked, reading)
+    inputs = Inputs.of(_Sample(digest), amounts, items, users, reading, liked)
+    for rows in (inputs.log, *inputs.item_tables, *inputs.user_tables):
+        rows.warn()
+    return inputs.dataset
 
 
 def _shortened(digest: Digest) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from recblend.cluster.factors import fit_factors
-from recblend.cluster.links import fit_ease, fit_links
+from recblend.cluster.links import fit_ease, fit_links, fit_sequence
 from recblend.cluster.loading import read_shards, sharded
 from recblend.cluster.pieces import parquet_files
 from recblend.cluster.shards import Sharded
@@ -25,6 +25,7 @@ FITTERS: dict[str, Callable[[Any, Sharded], Scorer]] = {
     "ease": fit_ease,
     "item-knn": fit_links,
     "rp3": fit_links,
+    "sequence": fit_sequence,
 }
 # Their own `fit` asks no more of the events than `item_totals` and each item's count.
 BY_TOTALS = ("popular", "bias", "content", "weighted", "switching", "two-step", "mixed", "cascade")

@@ -1,6 +1,7 @@
 """The same list for everybody: what is liked most, ever or lately."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.data.splits import require_times
 from recblend.errors import DataError
+from recblend.models.totals import item_totals
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Model, Scorer, for_each_query
 from recblend.scoring.queries import Queries, Weighting
@@ -24,7 +26,7 @@ class Popular(Model):
     name = "popular"
 
     def fit(self, data: Dataset) -> "Tally":
-        return Tally(self, Weighting().matrix(data.histories, data.feedback).column_sums())
+        return Tally(self, item_totals(data, partial(Weighting().matrix, feedback=data.feedback)))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """What tends to come next: items that lie close together in histories, asked with the user's latest events."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from recblend.arrays import Doubles, Floats, Ints, Longs
 from recblend.data.dataset import Dataset
 from recblend.errors import DataError
 from recblend.kernels.events import events_near
@@ -31,28 +34,50 @@ class Sequence(Model):
     values: Values = setting("positive", "What an event counts as", search=("positive", "seen"))
 
     def fit(self, data: Dataset) -> LinkScorer:
-        histories, times = data.histories, data.histories.times
-        if times is None:
+        around = self.surroundings(data)
+        popularity, blocks = around.likes.column_sums(), around.bounds[:-1] * 2 * self.window // PAIRS_A_BLOCK
+        edges, strongest = [*np.unique(blocks, return_index=True)[1].tolist(), data.n_items], self.pruning(popularity)
+        links = run_each(lambda items: strongest(around.near(items), items), list(map(slice, edges, edges[1:])))
+        return self.scorer(Sparse.stacked(links), popularity)
+
+    def surroundings(self, data: Dataset) -> "Surroundings":
+        histories = data.histories
+        if histories.times is None:
             raise DataError("The model 'sequence' needs times, and the data has none. Try 'item-knn'.")
-        likes = np.maximum(Weighting(self.values).matrix(histories, data.feedback).values, 0)
-        popularity, users = histories.matrix(likes).column_sums(), histories.users
+        likes = histories.matrix(np.maximum(Weighting(self.values).matrix(histories, data.feedback).values, 0))
         by_item, bounds = np.argsort(histories.items, kind="stable"), bounds_of(histories.item_counts)
-        penalties, width = popularity**self.beta, 2 * self.window
+        return Surroundings(self, likes, histories.times, histories.users, by_item, bounds)
 
-        def link(items: range) -> Sparse:
-            own = bounds[items.start : items.stop + 1]
-            arrays = users, histories.indptr, histories.items, times, likes
-            near = events_near(by_item[own[0] : own[-1]], *arrays, self.window, self.backward)
-            return strongest_products(
-                Sparse.identity(len(items)),
-                Sparse((own - own[0]) * width, *near, data.n_items),
-                self.neighbours,
-                row_norms=np.sqrt(popularity[items.start : items.stop]),
-                column_norms=penalties,
-                first_row=items.start,
-            )
+    def pruning(self, popularity: Floats) -> Callable[[Sparse, slice], Sparse]:
+        """From what is near some items, to their links."""
+        roots, penalties = np.sqrt(popularity), popularity**self.beta
+        return lambda near, items: strongest_products(
+            Sparse.identity(len(near)),
+            near,
+            self.neighbours,
+            row_norms=roots[items],
+            column_norms=penalties,
+            first_row=items.start,
+        )
 
-        edges = [*np.unique(bounds[:-1] * width // PAIRS_A_BLOCK, return_index=True)[1].tolist(), data.n_items]
-        links = Sparse.stacked(run_each(link, list(map(range, edges, edges[1:]))))
+    def scorer(self, links: Sparse, popularity: Floats) -> LinkScorer:
         weighting = Weighting("seen" if self.values == "seen" else "preference", self.half_life)
         return LinkScorer(self.name, "collaborative", SparseLinks(links), weighting, popularity > 0)
+
+
+class Surroundings(NamedTuple):
+    """Some users' events, with an index by item."""
+
+    model: Sequence
+    likes: Sparse
+    times: Doubles
+    users: Ints
+    by_item: Longs
+    bounds: Longs
+
+    def near(self, items: slice) -> Sparse:
+        """A row for each item, with an entry for each place near each of its events. So columns repeat."""
+        own, window = self.bounds[items.start : items.stop + 1], self.model.window
+        arrays = self.users, self.likes.indptr, self.likes.indices, self.times, self.likes.values
+        near = events_near(self.by_item[own[0] : own[-1]], *arrays, window, self.model.backward)
+        return Sparse((own - own[0]) * 2 * window, *near, self.likes.width)
