@@ -181,6 +181,7 @@ def test_another_encoding_is_pointed_out_and_can_be_named(write, notes):
     [
         ('item,title\n1,12" pizza\n2,"a, ""b"""\n', ['12" pizza', 'a, "b"']),
         ('"item";"title"\n"1";"A \\"B\\"; c"\n', ['A "B"; c']),
+        ('item\ttitle\n1\t"Open\n2\t"B" or 12"\n', ['"Open', '"B" or 12"']),
         ('item\ttitle\n1\t"Crocodile" Dundee\n2\t"Open\n', ['"Crocodile" Dundee', '"Open']),
         ('1::"A", or B (1999)::x|y\n2::C: D::x\n', ['"A", or B (1999)', "C: D"]),
     ],

@@ -151,7 +151,7 @@ def _numbered(logged: pl.Series, facts: Sequence[Facts]) -> tuple[Ids, Ints]:
     is_used[numbers] = True
     distinct = pl.Series(np.flatnonzero(is_used))
     ids, places = _with_described(Ids(distinct), facts), np.empty(top + 1, np.int32)
-    places[is_used] = ids.find(distinct)
+    places[is_used] = ids.find(distinct) if facts else np.arange(len(ids))
     return ids, places[numbers]
 
 

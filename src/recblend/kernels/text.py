@@ -9,7 +9,7 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
-from recblend.kernels.pool import run_each
+from recblend.kernels.pool import run_blocks, run_each
 from recblend.kernels.sparse import bounds_of
 
 TEXT, WHOLE, DECIMAL = range(3)
@@ -17,6 +17,11 @@ EMPTY = np.iinfo(np.int64).min  # in a column of whole numbers; among decimals i
 ZERO, MINUS, POINT, QUOTE, NEWLINE = b'0-."\n'
 MOST_DIGITS = 18
 BYTES_A_BLOCK = 1 << 22
+
+
+def is_ascii(text: Any) -> bool:
+    codes = np.frombuffer(text, np.uint8)
+    return all(run_blocks(lambda start, stop: codes[start:stop].max() < 128, len(codes), BYTES_A_BLOCK))
 
 
 def number_columns(text: Any, start: int, separator: int, kinds: Sequence[int]) -> tuple[Longs, Floats] | None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -77,7 +78,9 @@ def read_delimited(text: Bytes, name: str, reading: Reading) -> Table:
 
 
 def _read_regular(text: bytes, layout: Layout, columns: list[int] | None = None) -> pl.DataFrame | None:
-    mark = _mark(layout.separator)
+    mark, has_quotes = _mark(layout.separator), b'"' in text
+    if has_quotes and re.search(rb'\\"\w', text):  # Polars would keep the backslash and drop the quote.
+        return None
     try:
         cells = pl.read_csv(
             text,
@@ -91,9 +94,11 @@ def _read_regular(text: bytes, layout: Layout, columns: list[int] | None = None)
         )
     except pl.exceptions.PolarsError:
         return None
-    # Polars takes a quote that follows a space as part of the cell.
-    has_spaced_quotes = b'"' in text and any(column.str.starts_with(' "').any() for column in cells)
-    return None if has_spaced_quotes else cells
+    if not has_quotes:
+        return cells
+    # Polars takes a quote after a space as part of the cell, and lets a stray quote swallow the lines below it.
+    has_long_rows = layout.lines_above + len(cells) < text.count(b"\n") + (not text.endswith(b"\n"))
+    return None if has_long_rows or any(column.str.starts_with(' "').any() for column in cells) else cells
 
 
 def _read_typed(text: Bytes, layout: Layout) -> pl.DataFrame | None:

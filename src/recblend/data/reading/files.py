@@ -12,7 +12,6 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from recblend.data.reading.delimited import Bytes, read_delimited
@@ -20,6 +19,7 @@ from recblend.data.reading.names import roles_among
 from recblend.data.reading.options import Reading
 from recblend.data.reading.table import SAMPLE_ROWS, Header, Table, listed
 from recblend.errors import DataError, RecblendError
+from recblend.kernels.text import is_ascii
 from recblend.memory import require_memory
 
 COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
@@ -124,10 +124,12 @@ def _archive_member(data: bytes, name: str, part: str) -> bytes | None:
 
 def _read_text(data: Bytes, name: str, reading: Reading) -> Table:
     encoding = "utf-8"
-    if np.frombuffer(data, np.uint8).max(initial=0) > 127:
+    if not is_ascii(data):
         from bs4 import UnicodeDammit
 
         decoded = UnicodeDammit(data[:], user_encodings=["utf-8", reading.encoding or "cp1252"])
+        if decoded.contains_replacement_characters:
+            raise DataError(f"{name} is not text in a known encoding. Name it with --encoding, or save it as UTF-8.")
         data, encoding = (decoded.unicode_markup or "").encode(), decoded.original_encoding or encoding
     if data[:64].count(0) > 2:
         raise DataError(f"{name} is not a table. The formats read are {FORMATS}; text is best saved as UTF-8.")

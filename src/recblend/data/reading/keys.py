@@ -81,4 +81,6 @@ def _note_twins(rows: Rows, column: str, ids: pl.Series) -> None:
     twins = ids.to_frame().filter(folded.is_duplicated()).sort(folded, pl.first()).to_series()
     if len(twins):
         examples = listed(twins.head(3).to_list(), 2)
-        rows.note(f"{len(twins):,} ids in {column!r} differ only in letter case, and are kept apart: {examples}.")
+        rows.note(
+            f"{len(twins):,} ids in {column!r} differ only in letter case or width, and are kept apart: {examples}."
+        )

@@ -10,11 +10,11 @@ from recblend.data.reading.rows import Rows
 from recblend.data.reading.table import counted
 
 CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$"
+GROUPED = r"^\d{1,3}([\s,.]\d{3}){2,}$"
 DATE_OR_EPOCH = (
     r"^[4-9]\d{8}(\.\d+)?$|^[12]\d{9}(\d{3})*(\.\d+)?$|^[4-9]\d{11}$|^(19|20)\d\d[01]\d[0-3]\d$"
-    r"|^\d{1,4}[./ -]\w{1,9}[./ -]\d{2,4}(\b|T)"
+    r"|^\d{1,4}[./ -]\w{1,9}[./ -]\d{2,4}(\b|T)|" + GROUPED
 )
-GROUPED = r"^\d{1,3}([ ,.]\d{3}){2,}$"
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](?:\d\d|\d{4})\b"
 FIX = "Write it as 2024-01-31 18:30:00 or as seconds since 1970, or ignore the column with --column time=."
 DAY = 86_400
