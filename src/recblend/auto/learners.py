@@ -1,0 +1,159 @@
+"""Three ways to learn which item of a list was liked. All minimise the same softmax loss."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from recblend.arrays import Floats, Ints, Longs
+from recblend.auto.ranker import Forest, Network
+from recblend.kernels.evidence import choice_gradients
+from recblend.kernels.sparse import entries_of_rows
+
+K = dict(
+    l2=30.0,
+    units=32,
+    epochs=4,
+    rate=0.01,
+    decay=0.2,
+    depth=5,
+    rounds=60,
+    eta=0.16,
+    mcw=10,
+    col=0.4,
+    lam=50,
+    batch=32,
+    steps=400,
+)
+NEWTON_STEPS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Lists, as runs of rows."""
+
+    features: Floats  # rows by features, centred
+    liked: Floats
+    log_counts: Floats  # of the items that each row stands for
+    bounds: Longs
+    weights: Floats  # of each list
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, lists: slice | Ints) -> "Examples":
+        bounds, rows = entries_of_rows(self.bounds, lists)
+        return Examples(self.features[rows], self.liked[rows], self.log_counts[rows], bounds, self.weights[lists])
+
+    def gradients(self, scores: Floats) -> tuple[float, Floats, Floats, Floats]:
+        return choice_gradients(scores, self.bounds, self.liked, self.log_counts, self.weights)
+
+    def loss(self, scores: Floats) -> float:
+        return self.gradients(scores)[0]
+
+
+def learn_blend(examples: Examples, prior: Floats, spreads: Floats) -> Floats:
+    """Newton's method, with a ridge that draws the weights towards `prior`. A feature of spread 0 keeps its prior."""
+    features, lengths = examples.features, np.diff(examples.bounds)
+    free = np.flatnonzero(spreads)
+    ridge, weights = K["l2"] * spreads.astype(np.float64) ** 2, prior.copy()
+
+    def cost(weights: Floats) -> float:
+        return examples.loss(features @ weights) + ridge @ (weights - prior) ** 2 / 2
+
+    masses = examples.weights * np.add.reduceat(examples.liked, examples.bounds[:-1])
+    for _ in range(NEWTON_STEPS):
+        _, chances, first, _ = examples.gradients(features @ weights)
+        weighted = features * chances[:, None]
+        means = np.add.reduceat(weighted, examples.bounds[:-1]).astype(np.float64)
+        weighted *= np.repeat(masses, lengths)[:, None]
+        curvature = weighted.T @ features - (means.T * masses) @ means + np.diag(ridge)
+        slope, step = first @ features + ridge * (weights - prior), np.zeros_like(weights)
+        step[free] = np.linalg.lstsq(curvature[np.ix_(free, free)], slope[free])[0]
+        before = cost(weights)
+        shorter = (step / 2**halvings for halvings in range(8))
+        better = next((one for one in shorter if cost(weights - one) < before), None)
+        if better is None:
+            break
+        weights -= better
+        if slope @ step < 1e-3 * masses.sum():
+            break
+    return weights
+
+
+def learn_network(
+    examples: Examples, blend: Floats, spreads: Floats, rng: np.random.Generator
+) -> tuple[Network, Floats]:
+    """By Adam with weight decay. Also gives its change to the blend's weights."""
+    count, units = len(blend), K["units"]
+    scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+    inward = rng.standard_normal((count, units), np.float32) / count**0.5
+    learned = [inward, np.zeros(units, np.float32), np.zeros(units, np.float32), np.zeros(count, np.float32)]
+    _, offsets, outward, change = learned
+    momenta, energies = [np.zeros_like(one) for one in learned], [np.zeros_like(one) for one in learned]
+    shuffled = examples.take(rng.permutation(len(examples)).astype(np.int32))
+    batches = [shuffled.take(slice(start, start + K["batch"])) for start in range(0, len(examples), K["batch"])]
+    order = np.concatenate([rng.permutation(len(batches)) for _ in range(K["epochs"])])
+    for step, number in enumerate(order.tolist(), 1):
+        batch = batches[number]
+        inputs = batch.features * scales
+        active = np.maximum(inputs @ inward + offsets, 0)
+        first = batch.gradients(batch.features @ blend + inputs @ change + active @ outward)[2]
+        passed = (active > 0) * first[:, None]
+        slopes = inputs.T @ passed * outward, passed.sum(axis=0) * outward, first @ active, first @ inputs
+        rate = K["rate"] * min(step / 20, 1 - step / len(order))
+        for values, slope, momentum, energy in zip(learned, slopes, momenta, energies, strict=True):
+            momentum += 0.1 * (slope - momentum)
+            energy += 0.01 * (slope * slope - energy)
+            values -= rate * (momentum / (np.sqrt(energy / (1 - 0.99**step)) + 1e-6) + K["decay"] * values)
+    return Network(np.ascontiguousarray(inward.T * scales), offsets, outward), change * scales
+
+
+def learn_forest(examples: Examples, blend: Floats, spreads: Floats, seed: int) -> Forest:
+    """On one thread, so that the trees are the same on any machine."""
+    import xgboost
+
+    used, start = np.flatnonzero(spreads).astype(np.int32), examples.features @ blend
+    settings = {
+        "max_depth": K["depth"],
+        "eta": K["eta"],
+        "min_child_weight": K["mcw"],
+        "colsample_bytree": K["col"],
+        "lambda": K["lam"],
+        "max_bin": 64,
+        "base_score": 0,
+        "nthread": 1,
+        "seed": seed,
+    }
+    rows = xgboost.QuantileDMatrix(examples.features[:, used], max_bin=64, nthread=1)
+    booster = xgboost.train(settings, rows, K["rounds"], obj=lambda grown, _: examples.gradients(start + grown)[2:])
+    return forest_of(json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"], used)
+
+
+def forest_of(trees: list[dict[str, list[float]]], used: Ints) -> Forest:
+    """From XGBoost's JSON, where a leaf has no children and keeps its value in `split_conditions`."""
+    forks = 2 ** K["depth"] - 1
+    tested, thresholds = np.zeros((len(trees), forks), np.int32), np.zeros((len(trees), forks), np.float32)
+    values = np.zeros((len(trees), 2 * forks + 1), np.float32)
+
+    def place(number: int, node: int, slot: int) -> float:
+        tree = trees[number]
+        left, right, value = (
+            int(tree["left_children"][node]),
+            int(tree["right_children"][node]),
+            tree["split_conditions"][node],
+        )
+        if left >= 0:
+            tested[number, slot], thresholds[number, slot] = used[int(tree["split_indices"][node])], value
+            below = place(number, left, 2 * slot + 1), place(number, right, 2 * slot + 2)
+            low, high = tree["sum_hessian"][left], tree["sum_hessian"][right]
+            value = (low * below[0] + high * below[1]) / (low + high)
+        elif slot < forks:  # A leaf above the last level stands for all below it.
+            place(number, node, 2 * slot + 1)
+            place(number, node, 2 * slot + 2)
+        values[number, slot] = value
+        return value
+
+    for number in range(len(trees)):
+        place(number, 0, 0)
+    return Forest(tested, thresholds, values)

@@ -1,0 +1,132 @@
+"""How `auto` is trained: rehearse on cuts of the data, teach the rankers, then fit the signals on everything."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recblend.auto.evidence import Evidence
+from recblend.auto.lessons import Lesson
+from recblend.auto.newcomers import Teachers
+from recblend.auto.ratings import fit_rating_predictor
+from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, split_for, with_new_items
+from recblend.auto.scorer import Newcomers, Ranking, bonuses_for
+from recblend.auto.signals import Plan
+from recblend.auto.teaching import Verdict, teach
+from recblend.auto.traits import Traits
+from recblend.data.dataset import Dataset
+from recblend.data.splits import Cut
+from recblend.errors import SettingError
+from recblend.kernels.pool import threads
+from recblend.progress import track
+from recblend.scoring.protocol import Model
+from recblend.scoring.quality import Hits, Questions
+from recblend.scoring.settings import setting
+from recblend.scoring.topk import top_k
+
+TEACHING_STREAM = 105
+EFFORT, MOST_CUTS = 1.3e6, 8
+MOST_DRAWS = 6
+SPLITS = {"random": "random events", "next": "each user's latest events", "future": "the latest events of the log"}
+
+
+@dataclass(frozen=True)
+class Auto(Model):
+    """Picks its signals from the data, and learns from held-out events how far to trust each."""
+
+    name = "auto"
+    shortlist: int = setting(200, "Items that the ranker orders for each user", 10, 5000, (100, 400), True)
+    lists: int = setting(8000, "Validation lists that the ranker learns from, at most", 100, 1_000_000)
+    members: tuple[Model, ...] = ()  # further signals
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.members, tuple | list) or not all(isinstance(one, Model) for one in self.members):
+            raise SettingError(f"auto: members must be a list of models, not {self.members!r}.")
+        object.__setattr__(self, "members", tuple(self.members))
+        super().__post_init__()
+
+    def fit(self, data: Dataset) -> Ranking:
+        with threads(None):
+            plan, returning, visiting = self._rehearse(data)
+            evidence, rng = self._evidence(plan, data), data.rng(TEACHING_STREAM)
+            lessons = {"known users": (evidence, returning), "visitors": (evidence.timeless, visiting)}
+            if not data.has_times:  # Then a visitor is just a user with a short history.
+                lessons = {"users and visitors": (evidence, returning + visiting)}
+            teachers = Teachers.of(data) if data.catalogue.has_content and len(data.histories.items) else None
+            if teachers is not None:
+                lessons["new items"] = teachers.evidence(data, self.shortlist), self._rehearse_new_items(data)
+            rankers, verdicts = {}, {}
+            for case, (known, parts) in track(lessons.items(), "Teaching the rankers"):
+                rankers[case], verdicts[case] = teach(Lesson.joined(parts), known, rng, gate=case != "new items")
+                parts.clear()
+            newcomers = teachers and Newcomers(
+                teachers, lessons["new items"][0], rankers["new items"], bonuses_for(data)
+            )
+            return Ranking(
+                evidence,
+                next(iter(rankers.values())),
+                rankers.get("visitors"),
+                newcomers,
+                fit_rating_predictor(data) if data.feedback.has_ratings else None,
+                data.histories.item_counts.astype(np.float32),
+                _summary(plan, evidence, verdicts),
+            )
+
+    def _rehearse(self, data: Dataset) -> tuple[Plan, list[Lesson | None], list[Lesson | None]]:
+        plan, cuts = Plan.of(data, split_for(data), self.members), _cuts_affordable(data)
+        most, returning, visiting = self.lists // max(cuts, 2), [], []
+        for number in track(range(cuts), "Rehearsing with users and visitors"):
+            rehearsal = Rehearsal.of(data, plan.split, number, most)
+            if not _is_like(rehearsal.returning.train, data):
+                continue
+            plan = _with_best_penalty(plan, rehearsal.returning) if number == 0 else plan
+            evidence = self._evidence(plan, rehearsal.returning.train)
+            returning.append(Lesson.of(evidence, rehearsal.returning, most))
+            visitors = np.count_nonzero(rehearsal.visitors.held_out.lengths > 1)
+            for draw in range(int(np.clip(most // (2 * visitors + 1), 1, MOST_DRAWS))):
+                visiting.append(Lesson.of(evidence.timeless, rehearsal.visits(number * MOST_DRAWS + draw), most // 2))
+        return plan, returning, visiting
+
+    def _rehearse_new_items(self, data: Dataset) -> list[Lesson | None]:
+        cuts, lessons = min(NEW_ITEM_PARTS, 1 + _cuts_affordable(data)), []
+        for number in track(range(cuts), "Rehearsing with new items"):
+            cut = with_new_items(data, number)
+            if _is_like(cut.train, data):
+                evidence = Teachers.of(cut.train).evidence(cut.train, self.shortlist, cut.candidates)
+                lessons.append(Lesson.of(evidence, cut, self.lists // 2 // cuts, fold=number))
+        return lessons
+
+    def _evidence(self, plan: Plan, data: Dataset) -> Evidence:
+        return Evidence(plan.signals(data), Traits.counted(data), data.histories.item_counts > 0, self.shortlist)
+
+
+def _cuts_affordable(data: Dataset) -> int:
+    """Small data needs many cuts to give enough lists, and can pay for them."""
+    size = len(data.histories.items) + 5 * (data.n_users + data.n_items)
+    return int(np.clip(round(EFFORT / size), 1, MOST_CUTS))
+
+
+def _is_like(train: Dataset, data: Dataset) -> bool:
+    """A cut of very little data may be left without events or content."""
+    return len(train.histories.items) > 0 and train.catalogue.has_content == data.catalogue.has_content
+
+
+def _with_best_penalty(plan: Plan, cut: Cut) -> Plan:
+    """EASE is the strongest signal on most data, and the one that its setting matters most to."""
+    asked = Questions.of(cut, most=2000)
+    if len(asked.users) < 100:
+        return plan
+
+    def quality(factor: float) -> float:
+        scorer = replace(plan.ease, regularization=factor * plan.ease.regularization).fit(cut.train)
+        return float(Hits.of(top_k(scorer, asked.queries, 100).items, asked.relevant).ndcg(100).mean())
+
+    best = max((1, 1 / 3, 3), key=quality)
+    return replace(plan, ease=replace(plan.ease, regularization=best * plan.ease.regularization))
+
+
+def _summary(plan: Plan, evidence: Evidence, verdicts: dict[str, Verdict | None]) -> tuple[str, ...]:
+    names = ", ".join(dict.fromkeys(signal.name.partition(",")[0] for signal in evidence.signals))
+    lines = [f"Signals: {names}.", f"NDCG@10 on users whom the ranker had not seen, holding out {SPLITS[plan.split]}:"]
+    for case, verdict in verdicts.items():
+        lines.append(f"  {case}: {verdict or 'too few to learn from, so a fixed blend'}.")
+    return tuple(lines)

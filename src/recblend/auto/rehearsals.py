@@ -1,0 +1,85 @@
+"""Cuts of the training data that mirror what the model will be asked: by returning users, by visitors, of new items."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recblend.arrays import Flags
+from recblend.data.dataset import Dataset, Validation
+from recblend.data.splits import FUTURE_SHARE, TEST_SHARE, Cut, latest_events, new_items_cut, require_times
+
+VISITORS, GROUPS, EVENTS, TELLING, ITEMS = range(110, 115)  # random streams
+VISITOR_SHARE = 1 / 8
+TOLD = (1, 2, 3, 3, 4, 5, 8, 12, 25)  # how many items a simulated visitor tells of
+TELL_DISLIKES = 0.25  # the share of visitors who do
+NEW_ITEM_PARTS, MOST_NEW_ITEMS = 6, 4000
+FEWEST_USERS_FOR_FUTURE = 500
+
+
+def split_for(data: Dataset) -> Validation:
+    """Unless one is asked for, the closest to live use that leaves enough users to learn from."""
+    times = data.histories.times
+    if data.split is not None or times is None or not len(times):
+        return data.validation
+    late = data.histories.matrix(times > np.quantile(times, 1 - FUTURE_SHARE)).row_sums()
+    returning = np.count_nonzero((late > 0) & (late < data.histories.lengths))
+    return "future" if returning >= FEWEST_USERS_FOR_FUTURE else "next"
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    """Hides some events of some users, and a few other users whole.
+
+    Everybody else keeps their history, so that signals learn from nearly as much as they will in the end.
+    """
+
+    returning: Cut
+    visitors: Cut  # all their events are held out
+
+    @classmethod
+    def of(cls, data: Dataset, split: Validation, number: int, most_users: int) -> "Rehearsal":
+        histories, users = data.histories, data.histories.users
+        judgeable = max(np.count_nonzero(histories.lengths > 1), 1)
+        places = data.rng(VISITORS).permutation(data.n_users) / data.n_users
+        visiting = ((places - number * VISITOR_SHARE) % 1 < min(VISITOR_SHARE, most_users / judgeable))[users]
+        hidden, later = _window(data, split, number, -(-judgeable // most_users))
+        train = data.without(hidden | later | visiting)
+        returning = Cut(train, train.histories, histories.where(hidden & ~visiting))
+        return cls(returning, Cut(train, train.histories, histories.where(visiting & ~later)))
+
+    def visits(self, draw: int) -> Cut:
+        """Each visitor tells of a few of their items, with no times."""
+        train, theirs = self.visitors.train, self.visitors.held_out
+        rng, users, liked = train.rng(TELLING, draw), theirs.users, train.feedback.is_liked(theirs.values)
+        tellable = liked | (rng.random(len(theirs)) < TELL_DISLIKES)[users]
+        order = np.argsort(users + np.where(tellable, rng.random(len(users)) / 2, 0.75))
+        lengths = rng.choice((0, 0, *TOLD) if train.attributes.has_content else TOLD, len(theirs))
+        lengths = np.minimum(lengths, theirs.matrix(liked).row_sums() - 1)
+        told = np.empty(len(users), np.bool_)
+        told[order] = np.arange(len(users)) - theirs.indptr[users] < lengths[users]
+        return Cut(train, replace(theirs.where(told), times=None), theirs.where(~told))
+
+
+def _window(data: Dataset, split: Validation, number: int, groups: int) -> tuple[Flags, Flags]:
+    """The events to hold out, and those after them. Successive cuts take turns among users, then go back in time."""
+    histories, rng = data.histories, data.rng(EVENTS, number)
+    if split == "future":
+        times, origin = require_times(histories, split), 1 - FUTURE_SHARE * (1 + number / 2)
+        start, end = np.quantile(times, [origin, min(origin + FUTURE_SHARE, 1)])
+        return (times > start) & (times <= end), times > end
+    chosen = (data.rng(GROUPS).integers(groups, size=data.n_users) == number % groups)[histories.users]
+    hidden, later = np.zeros_like(chosen), np.zeros_like(chosen)
+    if split == "random":
+        return chosen & (rng.random(len(chosen)) < TEST_SHARE), later
+    for _ in range(1 + number // groups):
+        later |= hidden
+        left, hidden = chosen & ~later, np.zeros_like(chosen)
+        hidden[left] = latest_events(histories.where(left), rng)
+    return hidden, later
+
+
+def with_new_items(data: Dataset, number: int) -> Cut:
+    """Successive cuts hide different items."""
+    active = data.histories.item_counts > 0
+    parts = max(NEW_ITEM_PARTS, np.count_nonzero(active) // MOST_NEW_ITEMS)
+    return new_items_cut(data, active & (data.rng(ITEMS).permutation(data.n_items) % parts == number))

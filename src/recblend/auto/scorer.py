@@ -1,0 +1,202 @@
+"""The trained default model."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+
+from recblend.arrays import Floats, Ints
+from recblend.auto.evidence import Evidence, Shortlists
+from recblend.auto.newcomers import Teachers
+from recblend.auto.ranker import Ranker
+from recblend.auto.traits import Label
+from recblend.data.dataset import Dataset
+from recblend.kernels.evidence import lay_out
+from recblend.kernels.products import cosines
+from recblend.models.als import Factors
+from recblend.models.popular import Popular
+from recblend.record import Record
+from recblend.scoring.explanation import Explanation, Part
+from recblend.scoring.protocol import Scorer, picked
+from recblend.scoring.queries import Queries, Weighting
+
+SIGNALS_TRACED, ITEMS_TRACED = 4, 3
+CONTENT_IN_SIMILARITY = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Newcomers(Record):
+    teachers: Teachers
+    evidence: Evidence
+    ranker: Ranker
+    bonuses: Annotated[Floats, "items"]  # for events since training
+
+    def is_sound(self) -> bool:
+        return len(self.evidence.labels) == len(self.ranker.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    evidence: Evidence
+    ranker: Ranker
+    shortlists: Shortlists
+    scores: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking(Scorer):
+    """Shortlists of known items and of new ones, each scored by a ranker. Other items follow in a rough order."""
+
+    evidence: Evidence
+    ranker: Ranker
+    timeless_ranker: Ranker | None  # for histories without times, where the data has them
+    newcomers: Newcomers | None
+    ratings: Scorer | None
+    counts: Annotated[Floats, "items"]  # of events in training
+    lines: tuple[str, ...]
+
+    @property
+    def summary(self) -> tuple[str, ...]:
+        return self.lines
+
+    def _score(self, queries: Queries, items: Ints | None) -> Floats:
+        lengths = queries.histories.lengths
+        if lengths.all():
+            return picked(self._laid_out(self._ranked(queries)), items)
+        scores = np.full(queries.histories.shape, np.nan, np.float32)
+        described = np.zeros(len(queries), np.bool_) if queries.attributes is None else queries.attributes.lengths > 0
+        for marked in lengths > 0, (lengths == 0) & described:
+            if len(rows := np.flatnonzero(marked).astype(np.int32)):
+                scores[rows] = self._laid_out(self._ranked(queries.take(rows)))
+        return picked(scores, items)
+
+    def _ranked(self, queries: Queries) -> list[Ranked]:
+        """For queries that all have a history, or all have none."""
+        histories, stages = queries.histories, [(self.evidence, self.ranker)]
+        if self.timeless_ranker is not None and (histories.times is None or not len(histories.times)):
+            stages = [(self.evidence.timeless, self.timeless_ranker)]
+        new = self.newcomers
+        if (
+            new is not None
+            and (new.evidence.pool if queries.allowed is None else new.evidence.pool & queries.allowed).any()
+        ):
+            stages.append((new.evidence, new.ranker))
+        ranked = []
+        for evidence, ranker in stages:
+            shortlists = evidence.shortlists(queries)
+            scores = ranker.score(shortlists.features)
+            for _, bonus in self._bonuses(queries, evidence, shortlists.items):
+                scores += bonus
+            ranked.append(Ranked(evidence, ranker, shortlists, scores))
+        return ranked
+
+    def _bonuses(self, queries: Queries, evidence: Evidence, items: Ints) -> Iterator[tuple[Label, Floats]]:
+        """What no held-out event can teach."""
+        if self.newcomers is not None and evidence is self.newcomers.evidence:
+            yield ("popular", "popularity"), self.newcomers.bonuses[items]
+        if queries.include_seen:
+            yield ("had before", "collaborative"), np.nan_to_num(picked(queries.weights(Weighting()).dense(), items))
+
+    @staticmethod
+    def _laid_out(ranked: list[Ranked]) -> Floats:
+        rough = ranked[0].shortlists.rough
+        for other in ranked[1:]:
+            np.copyto(rough, other.shortlists.rough, where=other.evidence.pool)
+        lay_out(rough, np.hstack([one.shortlists.items for one in ranked]), np.hstack([one.scores for one in ranked]))
+        return rough
+
+    def _predict(self, queries: Queries, items: Ints | None) -> Floats:
+        assert self.ratings is not None
+        return self.ratings.predict(queries, items)
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.ratings is not None
+
+    def explain(self, query: Queries, item: int) -> Explanation:
+        return self.explain_each(query, np.array([item], np.int32))[0]
+
+    def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
+        ranked = self._ranked(query)
+        scores = self._laid_out(ranked)[0]
+        explanations = []
+        for item in items.tolist():
+            stage = next((one for one in ranked if item in one.shortlists.items[0]), None)
+            if stage is None:
+                explanations.append(Explanation.whole("below the shortlist", "baseline", scores[item]))
+            else:
+                explanations.append(self._explained(query, stage, item).adding_up_to(scores[item], "an average item"))
+        return explanations
+
+    def _explained(self, query: Queries, stage: Ranked, item: int) -> Explanation:
+        """The ranker's credit to each feature. That of the strongest signals goes on to the user's items."""
+        evidence, place = stage.evidence, stage.shortlists.items[0] == item
+        credits = stage.ranker.credits(stage.shortlists.features[0][:, place])[:, 0].tolist()
+        totals: dict[Label, float] = defaultdict(float)
+        for label, credit in zip(evidence.labels, credits, strict=True):
+            totals[label] += credit
+        for label, bonus in self._bonuses(query, evidence, np.array([[item]], np.int32)):
+            totals[label] += float(bonus[0, 0])
+        by_credit = sorted(zip(credits, evidence.signals, strict=False), key=lambda pair: pair[0])
+        strongest = {
+            (signal.name, signal.kind): signal.scorer for _, signal in by_credit if signal.kind != "popularity"
+        }
+        traced = sorted(strongest, key=lambda label: -totals[label])[:SIGNALS_TRACED]
+        parts: list[Part] = []
+        for label, amount in totals.items():
+            sources = _sources(strongest[label], query, item) if label in traced and amount > 0 else []
+            whole = sum(part.amount for part in sources)
+            parts += [Part(*label, amount * part.amount / whole, part.item, part.shares) for part in sources]
+            parts += [Part(*label, amount)] if amount and not sources else []
+        return Explanation(tuple(parts))
+
+    def similar(self, queries: Queries) -> Floats:
+        """Cosines of factors, trusted as far as both items had events, plus cosines of content."""
+        trust = np.sqrt(self._trust[queries.histories.items][:, None] * self._trust)
+        factors = self._factors
+        alike = np.nan_to_num(cosines(factors[queries.histories.items], factors)) * trust
+        if self.newcomers is not None:
+            alike += CONTENT_IN_SIMILARITY * np.nan_to_num(self.newcomers.teachers.profile.similar(queries))
+        alike[~alike.any(axis=1)] = np.nan
+        return alike
+
+    @cached_property
+    def _trust(self) -> Floats:
+        counts = np.nan_to_num(self.counts)
+        return counts / (counts + 10)
+
+    @cached_property
+    def _factors(self) -> Floats:
+        """Whitened, or the few directions that all popular items share would decide."""
+        als = next(signal.scorer for signal in self.evidence.signals if isinstance(signal.scorer, Factors))
+        return np.nan_to_num(als.factors) / als.diagonal
+
+    def extend(self, data: Dataset) -> Self:
+        grown, new = super().extend(data), self.newcomers
+        if new is None:  # With no content to go by, an item joins the others at its first event.
+            return replace(grown, evidence=replace(grown.evidence, pool=data.histories.item_counts > 0))
+        if data.catalogue is not new.teachers.ridge.catalogue:
+            teachers = new.teachers.extend(data)
+            new = replace(new, teachers=teachers, evidence=teachers.evidence(data, new.evidence.length))
+        return replace(grown, newcomers=replace(new, bonuses=bonuses_for(data)))
+
+    def is_sound(self) -> bool:
+        fits = len(self.evidence.labels) == len(self.ranker.weights)
+        timeless = self.timeless_ranker
+        return fits and (timeless is None or len(self.evidence.timeless.labels) == len(timeless.weights))
+
+
+def bonuses_for(data: Dataset) -> Floats:
+    """Content alone says nothing of how an item has done, so its chance grows with its likes."""
+    totals = Popular().fit(data).totals
+    return np.sign(totals) * np.log1p(np.abs(totals)) / 2
+
+
+def _sources(scorer: Scorer, query: Queries, item: int) -> list[Part]:
+    if np.isnan(scorer.score(query, np.array([item], np.int32))).any():
+        return []
+    parts = [part for part in scorer.explain(query, item).parts if part.item >= 0 and part.amount > 0]
+    return sorted(parts, key=lambda part: -part.amount)[:ITEMS_TRACED]

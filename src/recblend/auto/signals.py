@@ -1,0 +1,141 @@
+"""Which signals suit the data: with ratings or not, times or not, content or not, small or large."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recblend.auto.clock import Contemporary
+from recblend.auto.evidence import Signal
+from recblend.data.catalogue import Catalogue
+from recblend.data.dataset import Dataset, Validation
+from recblend.data.feedback import Feedback
+from recblend.data.histories import Histories
+from recblend.data.ids import Ids
+from recblend.models.als import ALS, Factors
+from recblend.models.content import Content
+from recblend.models.content_ridge import ContentRidge
+from recblend.models.ease import EASE
+from recblend.models.mf import MF
+from recblend.models.popular import Popular, Trending
+from recblend.models.rp3 import RP3
+from recblend.models.sequence import Sequence
+from recblend.models.user_knn import UserKNN
+from recblend.scoring.links import FactorLinks, LinkScorer
+from recblend.scoring.protocol import Model
+from recblend.scoring.queries import Weighting
+
+# Past these sizes, a signal that passes over every item or every user costs an answer too much.
+MOST_ITEMS_FOR_DENSE_PASSES, MOST_USERS_FOR_NEIGHBOURS = 50_000, 50_000
+FEWEST_EVENTS_IN_HEAD = 6
+SITTING = 15  # events
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Made once from the whole data, so that every cut gives the same signals."""
+
+    split: Validation
+    ease: EASE
+    extra: tuple[Model, ...] = ()
+
+    @classmethod
+    def of(cls, data: Dataset, split: Validation, extra: tuple[Model, ...]) -> "Plan":
+        counts = data.histories.item_counts
+        largest = 4000 if len(data.histories.items) < 1_000_000 else 8000
+        head = int(np.clip(np.count_nonzero(counts >= FEWEST_EVENTS_IN_HEAD), 1000, largest))
+        # With few users the solution lies in their space, and every item can take part.
+        ease = EASE(damping=0.3) if data.n_users <= head / 2 else EASE(damping=0.3, content=10, head=head)
+        return cls(
+            split,
+            replace(ease, regularization=float(np.clip(3 * np.median(np.sort(counts)[-head:]), 100, 2000))),
+            extra,
+        )
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether what is asked for comes after the history."""
+        return self.split != "random"
+
+    def signals(self, data: Dataset) -> tuple[Signal, ...]:
+        groups = [self._collaborative(data)]
+        groups += [self._in_time(data)] if data.has_times else []
+        groups += [self._content(data)] if data.catalogue.has_content else []
+        extra = (Signal(model.name, "collaborative", model.fit(data), 1.0) for model in self.extra)
+        return tuple(signal for group in (*groups, extra) for signal in group)
+
+    def _collaborative(self, data: Dataset) -> Iterator[Signal]:
+        yield Signal("popular", "popularity", Popular().fit(data), 0.5)
+        ease, walks = self.ease.fit(data), RP3().fit(data)
+        yield Signal("ease", "collaborative", ease, 1.0)
+        broad = replace(
+            self.ease, regularization=16 * self.ease.regularization, values="positive", damping=1, content=0
+        )
+        yield Signal("ease", "collaborative", broad.fit(data))
+        yield Signal("rp3", "collaborative", walks, 0.5)
+        yield Signal("rp3", "collaborative", RP3(alpha=1.0, beta=0.7).fit(data))
+        if data.n_users <= MOST_USERS_FOR_NEIGHBOURS:
+            yield Signal("user-knn", "collaborative", UserKNN().fit(data), 0.5)
+        # For a user known by attributes alone, factors are all there is to go by.
+        pull = 0.5 if data.attributes.has_content or data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0
+        yield Signal("als", "collaborative", ALS(128, 5).fit(data))
+        yield Signal("als", "collaborative", ALS(48, 5, alpha=40).fit(data), pull)
+        if data.feedback.has_ratings:
+            yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")))
+            yield Signal("predicted rating", "collaborative", MF().fit(data))
+        if self.is_ordered:
+            yield Signal("ease, lately", "collaborative", _lately(ease, 1), timed=True)
+            yield Signal("ease, lately", "collaborative", _lately(ease, 6), 1.0, timed=True)
+            yield Signal("rp3, lately", "collaborative", _lately(walks, 3), timed=True)
+
+    def _in_time(self, data: Dataset) -> Iterator[Signal]:
+        around = Sequence(20, backward=1, half_life=0, beta=0.5, values="seen").fit(data)
+        yield Signal("sequence", "collaborative", around, 0.3)
+        sittings = as_links(ALS(64, 5).fit(_in_sittings(data)))
+        if self.is_ordered:
+            following = Sequence(3, backward=0, beta=0.5, neighbours=100, values="seen").fit(data)
+            yield Signal("sequence", "collaborative", Sequence(backward=0).fit(data), 1.0, timed=True)
+            yield Signal("sequence", "collaborative", _lately(around, 4), 0.5, timed=True)
+            yield Signal("sequence", "collaborative", _lately(following, 1), timed=True)
+            yield Signal("sequence", "collaborative", _lately(following, 6), timed=True)
+            yield Signal("als, lately", "collaborative", _lately(sittings, 3), timed=True)
+        else:
+            yield Signal("sequence", "collaborative", Sequence(backward=1, half_life=0).fit(data), 0.5)
+            yield Signal("als", "collaborative", sittings)
+        if self.split == "future":
+            yield Signal("trending", "popularity", Trending().fit(data), 3.0)
+            return
+        others, pull = Contemporary.of(data), 1.0 if data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0
+        spans = [(0.003, 0.008, 1), (0.002, 0.2, 0.5)] if self.is_ordered else [(0.003, 0.003, 0), (0.015, 0.015, 0)]
+        yield Signal("popular at the time", "popularity", others.blurred(*spans[0]), timed=True)
+        yield Signal("popular at the time", "popularity", others.blurred(*spans[1]), 1.5 * pull, timed=True)
+
+    def _content(self, data: Dataset) -> Iterator[Signal]:
+        ridge = ContentRidge(prior=0).fit(data)
+        yield Signal("content-ridge", "content", ridge, 0.3 if data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0)
+        yield Signal("content", "content", Content().fit(data))
+        yield Signal("content", "content", Content("highest", numbers=False).fit(data))
+        if data.feedback.has_ratings:
+            yield Signal("content-ridge", "content", replace(ridge, weighting=Weighting("centred")))
+        if self.is_ordered:
+            yield Signal("content-ridge", "content", replace(ridge, weighting=Weighting("seen", 3)), timed=True)
+
+
+def as_links(als: Factors) -> LinkScorer:
+    """Its solution for a user, to first order: linear in the history, so that any weighting can ask."""
+    links = FactorLinks(np.nan_to_num(als.factors) / np.sqrt(als.diagonal))
+    return LinkScorer("als", "collaborative", links, Weighting("seen"), als.trained)
+
+
+def _lately(scorer: LinkScorer, half_life: float) -> LinkScorer:
+    return replace(scorer, weighting=Weighting("seen", half_life))
+
+
+def _in_sittings(data: Dataset) -> Dataset:
+    """Each run of a few events as a user of its own."""
+    histories = data.histories
+    later = np.repeat(histories.indptr[1:], histories.lengths) - np.arange(len(histories.items))
+    bounds = np.union1d(histories.indptr, np.flatnonzero(later % SITTING == 0))
+    users, seen = Ids.of(range(len(bounds) - 1)), np.ones_like(histories.values)
+    sittings = Histories(bounds, histories.items, seen, None, data.n_items)
+    return replace(data, users=users, histories=sittings, feedback=Feedback(), attributes=Catalogue.of(users))

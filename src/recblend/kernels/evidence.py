@@ -1,0 +1,124 @@
+"""Turns raw scores and traits into the ranker's features, which are queries by features by items."""
+
+import numpy as np
+
+from recblend.arrays import Floats, Ints, Longs
+from recblend.kernels.jit import kernel
+
+ZERO = np.float32(0)
+BITS_OF_ONE = 0x3F800000
+KNEE = 0.3  # Scores below this share of the usual size stay about linear.
+
+
+@kernel
+def _moments(scores: Floats) -> tuple[float, float]:
+    """The mean and the inverse spread, with no opinion as 0. Scores that differ by rounding alone have no spread."""
+    total, squares = 0.0, 0.0
+    for place in range(len(scores)):
+        score = np.float64(scores[place] if scores[place] == scores[place] else ZERO)
+        total += score
+        squares += score * score
+    mean, size = total / max(len(scores), 1), squares / max(len(scores), 1)
+    variance = size - mean * mean
+    return mean, 1 / np.sqrt(variance) if variance > 1e-6 * size + 1e-24 else 0.0
+
+
+@kernel
+def add_standardised(totals: Floats, scores: Floats, weight: float) -> None:
+    for query in range(len(scores)):
+        row, total = scores[query], totals[query]
+        mean, scale = _moments(row)
+        centre, factor = np.float32(mean), np.float32(weight * scale)
+        for item in range(len(row)):
+            total[item] += ((row[item] if row[item] == row[item] else ZERO) - centre) * factor
+
+
+@kernel
+def compress(scores: Floats, reference: Longs, out: Floats) -> None:
+    """A signed logarithm of each query's last scores, in units of the size of its first `reference[query]`.
+
+    A float's bits, read as an integer, are its logarithm joined up by straight lines: as good here, and quick.
+    """
+    skipped = scores.shape[2] - out.shape[2]
+    sizes = np.empty(out.shape[2], np.float32)
+    bits = sizes.view(np.int32)
+    for query in range(len(scores)):
+        for signal in range(scores.shape[1]):
+            whole, squares = scores[query, signal], ZERO
+            for item in range(reference[query]):
+                squares += whole[item] * whole[item] if whole[item] == whole[item] else ZERO
+            unit = np.float32(1 / (KNEE * np.sqrt(squares / reference[query])) if squares > 1e-20 else 0)
+            row, result = whole[skipped:], out[query, signal]
+            for item in range(len(row)):
+                sizes[item] = np.float32(1) + (abs(row[item]) if row[item] == row[item] else ZERO) * unit
+            for item in range(len(row)):
+                logarithm = np.float32(bits[item] - BITS_OF_ONE) * np.float32(2.0**-23)
+                result[item] = -logarithm if row[item] < 0 else logarithm
+
+
+@kernel
+def compare_traits(
+    traits: Floats, compared: int, indptr: Longs, history: Ints, weights: Floats, items: Ints, out: Floats, first: int
+) -> None:
+    """Writes each item's traits; then, for the first `compared`, how far it lies from the mean of the user's items,
+    how far in their standard deviations, and how far beyond their highest."""
+    count = traits.shape[1]
+    for query in range(len(items)):
+        for place, item in enumerate(items[query]):
+            for trait in range(count):
+                out[query, first + trait, place] = traits[item, trait]
+        for trait in range(compared):
+            mass, total, squares, highest = 1e-3, 0.0, 0.0, -np.inf
+            for event in range(indptr[query], indptr[query + 1]):
+                value = traits[history[event], trait]
+                mass += weights[event]
+                total += weights[event] * value
+                squares += weights[event] * value * value
+                highest = max(highest, value)
+            mean = total / mass
+            spread = np.sqrt((max(squares - total * mean, 0.0) + 0.5) / (mass + 0.5))
+            highest = highest if highest > -np.inf else 0.0
+            own, row = out[query, first + trait], first + count + 3 * trait
+            for place in range(len(own)):
+                out[query, row, place] = own[place] - mean
+                out[query, row + 1, place] = np.sqrt(abs(own[place] - mean) / spread)
+                out[query, row + 2, place] = max(own[place] - highest, -1.0)
+
+
+@kernel
+def choice_gradients(
+    scores: Floats, bounds: Longs, liked: Floats, log_counts: Floats, weights: Floats
+) -> tuple[float, Floats, Floats, Floats]:
+    """The cross-entropy of a softmax over each list, each row's chance, and the first and second derivatives.
+
+    A row stands for `exp(log_counts)` items, since items that were not liked are sampled.
+    """
+    chances, first, second, loss = np.empty_like(scores), np.empty_like(scores), np.empty_like(scores), 0.0
+    for query in range(len(bounds) - 1):
+        start, stop = bounds[query], bounds[query + 1]
+        highest, total, likes = scores[start:stop].max(), ZERO, liked[start:stop].sum()
+        for row in range(start, stop):
+            chances[row] = np.exp(scores[row] - highest + log_counts[row])
+            total += chances[row]
+        for row in range(start, stop):
+            chance = chances[row] = chances[row] / total
+            first[row] = weights[query] * (chance * likes - liked[row])
+            second[row] = weights[query] * chance * (1 - chance) * likes
+            if liked[row]:
+                loss += weights[query] * liked[row] * (np.log(total) + highest - scores[row])
+    return loss, chances, first, second
+
+
+@kernel
+def lay_out(rough: Floats, items: Ints, scores: Floats) -> None:
+    """Writes the shortlisted items' scores over the rough ones, and lowers all the others beneath them."""
+    for query in range(len(rough)):
+        row, lowest = rough[query], np.float32(0)
+        for place, item in enumerate(items[query]):
+            lowest = min(lowest, scores[query, place]) if item >= 0 else lowest
+        for item in range(len(row)):
+            squashed = row[item] / (np.float32(16) + abs(row[item]))
+            row[item] = lowest - np.float32(1) + squashed
+        for place, item in enumerate(items[query]):
+            if item >= 0:
+                row[item] = scores[query, place]
