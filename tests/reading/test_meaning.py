@@ -154,7 +154,10 @@ def test_events_have_weights(write, pairs, notes):
 
 
 def test_ratings_that_are_all_one_are_none(write):
-    assert not rb.load(write(log_of("rating", [1, 1]))).feedback.has_ratings
+    path = write(log_of("rating", [1, 1]))
+    data = rb.load(path)
+    assert not data.feedback.has_ratings
+    assert rb.train(data, "popular").update(path).data.histories.values.tolist() == [2, 2]
     assert rb.load(write(log_of("rating", [5, 5]))).feedback.has_ratings
 
 

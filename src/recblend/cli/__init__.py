@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import warnings
 
@@ -51,6 +52,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Searching numba's and Polars' many objects for garbage takes a tenth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A title may hold letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = show_warning
         try:
@@ -60,4 +63,7 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(USER_MISTAKE)
         except MemoryError:
             complain("Out of memory. Try a smaller model, or fewer users at a time.")
+            sys.exit(1)
+        except OSError as error:  # such as a full disk behind standard output
+            complain(str(error))
             sys.exit(1)

@@ -91,7 +91,9 @@ def _parse(text: Any, separator: int, kinds: Ints, wholes: Longs, decimals: Floa
 
 @kernel
 def _digits(text: Any, place: Any, value: int) -> tuple[int, Any]:
-    while np.uint8(text[place] - ZERO) <= 9:
-        value = value * 10 + (text[place] - ZERO)
+    digit = np.uint64(text[place]) - np.uint64(ZERO)  # Unsigned, so one comparison tells a digit.
+    while digit <= np.uint64(9):
+        value = value * 10 + int(np.int64(digit))
         place += np.uint64(1)
+        digit = np.uint64(text[place]) - np.uint64(ZERO)
     return value, place
