@@ -8,6 +8,9 @@ say how its arrays fit together, so that saving, checking and growing them is wr
     slots: Annotated[Ints, "items -> head?"]       # the same, and -1 stands for none
 
 `items` means the same in a whole model; other names hold within one record.
+
+Older files must go on opening. So a field that is added needs a default that means what such files meant, and a
+class that is renamed keeps its name in files: `class New(Record, saved_as="Old")`.
 """
 
 from dataclasses import dataclass, fields
@@ -16,10 +19,13 @@ from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hint
 
 class Record:
     kinds: ClassVar[dict[str, type["Record"]]] = {}
+    saved_as: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
-    def __init_subclass__(cls) -> None:
-        Record.kinds[cls.__name__] = cls
+    def __init_subclass__(cls, saved_as: str = "") -> None:
+        is_ours = cls.__module__.startswith("recblend.")  # A user's own class must not take the place of one of these.
+        cls.saved_as = saved_as or (cls.__name__ if is_ours else f"{cls.__module__}.{cls.__qualname__}")
+        Record.kinds[cls.saved_as] = cls
 
     def is_sound(self) -> bool:
         """Whether whatever the annotations cannot say holds. Asked of each record read from a file."""

@@ -48,14 +48,14 @@ class Content(Model):
         object.__setattr__(self, "columns", tuple(columns))
         super().__post_init__()
 
-    def fit(self, data: Dataset) -> "Likeness":
+    def fit(self, data: Dataset) -> "Resemblance":
         if not data.catalogue.blocks:
             self.require_content(data)
         matrices = self.matrices(data.catalogue)
         is_weighed = self.balanced and self.mode == "profile"
         scales = tuple(_levelling(matrix) if is_weighed else 1.0 for matrix in matrices)
         biases = Bias().fit(data) if data.feedback.has_ratings else None
-        return Likeness(self, data.catalogue, scales, _joined(matrices, scales), biases)
+        return Resemblance(self, data.catalogue, scales, _joined(matrices, scales), biases)
 
     def matrices(self, catalogue: Catalogue) -> list[Sparse]:
         matrices = [block.matrix(tfidf) for block, tfidf in self._chosen(catalogue.blocks)]
@@ -82,7 +82,7 @@ class Content(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class Likeness(Scorer):
+class Resemblance(Scorer):
     """Has no opinion on an item without content, nor for a history without any."""
 
     model: Content

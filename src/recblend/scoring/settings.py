@@ -8,6 +8,8 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from recblend.errors import SettingError
 
+LARGEST = 2**63  # that a kernel takes
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -30,9 +32,9 @@ class Setting:
         if kind not in (int, float):
             return value
         is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
-        if not (is_number and self.low <= value <= self.high and abs(value) < math.inf):
+        if not (is_number and self.low <= value <= self.high and abs(value) < LARGEST):
             wanted = "a whole number" if kind is int else "a number"
-            bounds = f"of at least {self.low:g}" if self.high == math.inf else f"from {self.low:g} to {self.high:g}"
+            bounds = f"of at least {self.low:g}" if self.high == math.inf else f"from {self.low:g} to {self.high:,.10g}"
             raise SettingError(f"{label} must be {wanted} {bounds}, not {value!r}.")
         return kind(value)
 

@@ -1,15 +1,14 @@
 """Writes a file so that it is either whole or, after any failure, as it was before."""
 
-import glob
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from recblend.errors import RecblendError
+from recblend.errors import DataError, RecblendError
 
 PathLike = str | os.PathLike[str]
 
@@ -17,23 +16,28 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     with _draft_beside(path) as (target, draft, file):
+        if target.exists():
+            shutil.copymode(target, draft)  # first, so that a private file's successor is never open to others
         yield file
         file.flush()
         os.fsync(file.fileno())
         file.close()
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Fails now if writing would fail later, or would overwrite one of the inputs, which may be globs."""
-    names = [os.fspath(one) for one in inputs if one is not None]
-    names += [match for name in names for match in glob.glob(name, recursive=True)]  # noqa: PTH207
-    if Path(path).exists() and any(Path(name).exists() and Path(path).samefile(name) for name in names):
-        raise RecblendError(f"The output {path} is also an input. Choose another name for the output.")
-    with _draft_beside(path):
-        pass
+    """Fails now if writing would fail later, or would overwrite a file that reading the inputs opens."""
+    with _draft_beside(path) as (target, _, _):
+        if target.exists() and any(_opens(source, target) for source in inputs if source is not None):
+            raise RecblendError(f"The output {path} is also an input. Choose another name for the output.")
+
+
+def _opens(source: PathLike, file: Path) -> bool:
+    from recblend.data.reading.sources import paths_in
+
+    with suppress(DataError, OSError):  # A bad input is reported when it is read.
+        return any(path.exists() and file.samefile(path) for path in paths_in(source))
+    return False
 
 
 @contextmanager

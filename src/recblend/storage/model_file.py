@@ -9,6 +9,7 @@ import json
 import mmap
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,14 +35,15 @@ DTYPE_NAMES = {np.dtype(dtype).name: np.dtype(dtype).newbyteorder("<") for dtype
 
 
 def is_model_file(path: PathLike) -> bool:
-    if not Path(path).is_file():
-        return False
-    with Path(path).open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+    with suppress(OSError):  # Whoever goes on to read the file says what is wrong with it.
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                return file.read(len(MAGIC)) == MAGIC
+    return False
 
 
 def write_model(root: Record, n_items: int, path: PathLike) -> None:
-    digest = xxh3_128()
+    digest = xxh3_128(seed=VERSION)
     with replacing(path) as file:
 
         def write(content: Any) -> None:
@@ -69,27 +71,42 @@ def read_model(path: PathLike, kind: type[R]) -> R:
     if version > VERSION:
         raise ModelFileError(f"{path} has format {version}, and this recblend reads up to {VERSION}. Upgrade recblend.")
     try:
-        if version < 1 or xxh3_128(content[HEAD.size :]).digest() != digest:
+        if xxh3_128(content[HEAD.size :], seed=version).digest() != digest:
             raise ValueError("it is cut short or its checksum is wrong")
         (start,) = TAIL.unpack(content[-TAIL.size :])
         root = _decode_all(json.loads(bytes(content[start : -TAIL.size])), content)
         if not isinstance(root, kind):
             raise ValueError("it holds no recommender")
+    except _Unknown as error:
+        raise ModelFileError(
+            f"{path} holds {error}, which this recblend does not know. Upgrade recblend or, if that is a class of "
+            "your own, import it first."
+        ) from None
     except (Exception, pl.exceptions.PanicException) as error:  # A bad manifest can fail in any way.
-        raise ModelFileError(f"{path} is damaged: {error}. Copy it again, or train again.") from error
+        raise _damaged(path, error) from error
     return root
+
+
+def _damaged(path: PathLike, cause: object) -> ModelFileError:
+    return ModelFileError(f"{path} is damaged: {str(cause).rstrip('.')}. Copy it again, or train again.")
 
 
 def _mapped(path: PathLike) -> memoryview:
     try:
         with Path(path).open("rb") as file:
             head = file.read(HEAD.size)
-            if len(head) < HEAD.size or not head.startswith(MAGIC):
+            if not head.startswith(MAGIC):
                 raise ModelFileError(f"{path} is not a recblend model file. 'recblend train' makes one.")
+            if len(head) < HEAD.size:
+                raise _damaged(path, "it is cut short")
             # Copy-on-write, because numba would compile every kernel again for read-only arrays.
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     except OSError as error:
         raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+class _Unknown(Exception):
+    """A record or a field, such as a later release may add."""
 
 
 class _Writer:
@@ -128,7 +145,7 @@ class _Writer:
         if isinstance(value, Model):
             self.models.add(value.name)
         fields = {name: self.encode(getattr(value, name)) for name in layouts(type(value))}
-        return {"record": type(value).__name__, "fields": fields}
+        return {"record": value.saved_as, "fields": fields}
 
 
 def _decode_all(manifest: dict[str, Any], content: memoryview) -> Any:
@@ -152,6 +169,16 @@ def _decode_all(manifest: dict[str, Any], content: memoryview) -> Any:
         elif "member" in entry:
             objects.append(Member(*decode(entry["member"])))
         else:
-            objects.append(Record.kinds[entry["record"]](**{k: decode(v) for k, v in entry["fields"].items()}))
+            objects.append(_record(entry["record"], {name: decode(one) for name, one in entry["fields"].items()}))
             check_record(objects[-1], manifest["items"])
     return objects[-1]
+
+
+def _record(saved_as: str, fields: dict[str, Any]) -> Record:
+    """A field that an older file lacks takes its default."""
+    if saved_as not in Record.kinds:
+        raise _Unknown(repr(saved_as))
+    kind = Record.kinds[saved_as]
+    if unknown := fields.keys() - layouts(kind):
+        raise _Unknown(repr(f"{saved_as}.{min(unknown)}"))
+    return kind(**fields)

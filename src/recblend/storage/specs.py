@@ -1,5 +1,6 @@
 """Models as TOML. A table names its `model` and gives settings; a hybrid's members are tables too."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -15,10 +16,10 @@ def read_spec(source: Model | PathLike) -> Model:
     """A model from its name or its TOML file."""
     if isinstance(source, Model):
         return source
-    if not isinstance(source, str | Path):
+    if not isinstance(source, str | os.PathLike):
         raise SettingError(f"A model is a name, a TOML file or an object such as ALS(), not {source!r}.")
     if Path(source).suffix.lower() != ".toml":
-        return model_class(str(source))()
+        return model_class(os.fspath(source))()
     try:
         return model_of(tomllib.loads(Path(source).read_text("utf-8-sig")))
     except OSError as error:
