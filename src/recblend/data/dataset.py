@@ -1,6 +1,7 @@
 """Everything that a model may learn from."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -16,6 +17,16 @@ from recblend.record import Record
 Validation = Literal["random", "next", "future"]
 
 
+@dataclass(frozen=True, eq=False)
+class StoreMark(Record):
+    """How much of a server's store the data holds already, so that nothing in it counts twice."""
+
+    store: str  # its identity
+    position: int
+    withdrawn: Ids  # deleted items: still learned from, and never listed
+    numbered: bool  # whether the items' ids were all numbers before the store added any
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset(Record):
     """Items are all those in the log or the catalogue, so some may have no events; the same goes for users."""
@@ -28,6 +39,7 @@ class Dataset(Record):
     attributes: Catalogue  # of the users
     seed: int = 0  # of every random choice made in learning from this data
     split: Validation | None = None  # how a model that validates itself cuts the data
+    mark: StoreMark | None = None
 
     @property
     def n_users(self) -> int:
@@ -44,6 +56,13 @@ class Dataset(Record):
     @property
     def validation(self) -> Validation:
         return self.split or ("next" if self.has_times else "random")
+
+    @cached_property
+    def available(self) -> Flags | None:
+        """The items that may be listed; None for all. Do not write to it."""
+        if self.mark is None or not len(self.mark.withdrawn):
+            return None
+        return self.mark.withdrawn.find(self.items.values) < 0
 
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])

@@ -18,6 +18,7 @@ from recblend.errors import DataError, RecblendWarning, SettingError
 from recblend.scoring.queries import Queries
 
 NAMED_IN_A_NOTE = 5
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".xlsx", ".gz")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,9 @@ def allowed_items(
     data: Dataset, only: Any, exclude: Any, where: Mapping[str, Any] | None, reading: Reading
 ) -> Flags | None:
     if only is None and exclude is None and not where:
-        return None
+        return data.available
+    if where and not isinstance(where, Mapping):
+        raise SettingError(f"where maps columns to values, as in {{'genres': 'Comedy'}}. It cannot be {where!r}.")
     allowed = np.full(data.n_items, only is None)
     if only is not None:
         allowed[known_items(data, ids_in(only, "item", reading), "not listed")] = True
@@ -71,15 +74,16 @@ def allowed_items(
         allowed[barred[barred >= 0]] = False
     for column, wanted in (where or {}).items():
         allowed &= data.catalogue.matching(column, _listed(wanted))
-    return allowed
+    return allowed if data.available is None else allowed & data.available
 
 
 def ids_in(source: Any, role: Literal["item", "user"], reading: Reading) -> pl.Series:
-    """From one id, a collection of them, a frame or a `Path`."""
-    if isinstance(source, Path) or _is_frame(source):
+    """From one id, a collection of them, a frame or a file. Text in a collection is always an id."""
+    names_file = isinstance(source, str) and source.lower().endswith(TABLE_ENDINGS)
+    if names_file or isinstance(source, Path) or _is_frame(source):
         return read_ids(source, role, reading)
     ids = tidy_ids(source if isinstance(source, pl.Series) else _listed(source))
-    if ids.has_nulls():
+    if ids.has_nulls() or (ids.dtype == pl.String and (ids == "").any()):
         raise DataError(f"One of the {role} ids is empty.")
     return ids
 
@@ -88,7 +92,7 @@ def pairs_in(source: Any, reading: Reading) -> tuple[pl.Series, pl.Series]:
     """From a table, or a list of `(user, item)`."""
     if not (isinstance(source, list | tuple) and all(isinstance(pair, list | tuple) for pair in source)):
         return read_pairs(source, reading)
-    if any(len(pair) != 2 for pair in source):
+    if not all(map(_is_pair, source)):
         raise DataError("Each pair is one user and one item.")
     return ids_in([user for user, _ in source], "user", reading), ids_in([item for _, item in source], "item", reading)
 
@@ -137,7 +141,9 @@ def _visitors(data: Dataset, history: Any, reading: Reading) -> Audience:
 
 def _events_in(history: Any, reading: Reading) -> Events:
     """From a table, a collection of items, or items with their ratings."""
-    if isinstance(history, str | Path) or _is_frame(history):
+    if isinstance(history, list | tuple) and history and all(_is_pair(one) for one in history):
+        history = dict(history)
+    if isinstance(history, str | Path) or _is_frame(history) or _is_plain_table(history):
         return read_events(history, reading, need_user=False)
     events = Events(None, ids_in(history, "item", reading), None, False, None)
     if not isinstance(history, Mapping):
@@ -158,6 +164,16 @@ def _typed_like(ids: pl.Series, known: Ids) -> pl.Series:
 
 def _is_frame(source: Any) -> bool:
     return hasattr(source, "columns")
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2
+
+
+def _is_plain_table(source: Any) -> bool:
+    """A dictionary of columns, or a list of rows."""
+    parts = source.values() if isinstance(source, Mapping) else source if isinstance(source, list | tuple) else ()
+    return isinstance(next(iter(parts), None), Mapping | list | tuple | np.ndarray)
 
 
 def _listed(values: Any) -> list[Any]:
