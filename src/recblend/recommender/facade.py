@@ -1,5 +1,6 @@
 """A trained model with the data that it answers from."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,11 +16,12 @@ from recblend.data.dataset import Dataset, Validation
 from recblend.data.histories import Histories
 from recblend.data.loading import AS_IT_COMES, Reading, facts_in_log, read_events, read_fact_tables
 from recblend.data.updating import updated
-from recblend.errors import DataError, SettingError
+from recblend.errors import DataError, RecblendWarning, SettingError
 from recblend.kernels import pool
 from recblend.kernels.sparse import Sparse
+from recblend.memory import require_memory
 from recblend.models.bias import Bias, Biases
-from recblend.models.popular import Popular
+from recblend.models.popular import Popular, Tally
 from recblend.progress import track
 from recblend.recommender.asking import allowed_items, audience_of, note_unknown, one_item, pairs_in
 from recblend.recommender.reasons import REASON_SCHEMA, Reason, parts_frame, reason_for
@@ -36,6 +38,7 @@ from recblend.storage.specs import read_spec
 
 FALLBACK = "fallback:"
 ROWS_A_BATCH = 200_000
+BYTES_A_ROW = 64
 
 
 def train(
@@ -79,7 +82,7 @@ class Recommender(Record):
     model: Model
     scorer: Scorer
     data: Dataset
-    popular: Scorer  # fills lists where the scorer has no opinion
+    popular: Tally  # fills lists where the scorer has no opinion
     biases: Biases | None  # the same for ratings
 
     @classmethod
@@ -94,16 +97,33 @@ class Recommender(Record):
     def save(self, path: PathLike) -> None:
         write_model(self, self.data.n_items, path)
 
-    def recommend(self, users: Any = None, k: int = 10, **options: Any) -> pl.DataFrame:
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Any = None,
+        only: Any = None,
+        exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        include_seen: bool = False,
+        diversity: float = 0.0,
+        explain: bool = False,
+        reading: Reading = AS_IT_COMES,
+    ) -> pl.DataFrame:
         """Each user's best k items: `user`, `item`, `rank`, `score`, `source` and, where known, `title`.
 
-        Takes the options of `batches`.
+        `users`, `only` and `exclude` are ids or tables of them; with neither users nor a history, everybody asks.
+        `history` is a visitor's items, a dictionary of their ratings, or a table of any users' interactions.
+        `where` maps a column of the catalogue to a value, or to values of which one must match.
         """
-        batches = list(self.recommend_in_batches(users, k, **options))
-        return batches[0] if len(batches) == 1 else pl.concat(batches)
+        options: dict[str, Any] = {"history": history, "only": only, "exclude": exclude, "where": where}
+        options |= {"include_seen": include_seen, "diversity": diversity, "explain": explain, "reading": reading}
+        frames = list(self.recommend_in_batches(users, k, **options, all_kept=True))
+        return frames[0] if len(frames) == 1 else pl.concat(frames)
 
     def recommend_in_batches(self, users: Any = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
-        """One or more frames of bounded size."""
+        """As `recommend`, in one or more frames of bounded size."""
         return map(self.answer, self.batches(users, k, **options))
 
     def batches(
@@ -120,18 +140,22 @@ class Recommender(Record):
         explain: bool = False,
         reading: Reading = AS_IT_COMES,
         fewest: int = 1,
+        all_kept: bool = False,
     ) -> Iterator[Batch]:
         """The questions, in runs of users whose answers have a bounded size: `fewest` runs, if there are users enough.
 
-        `users`, `only` and `exclude` are ids or tables of them; with neither users nor a history, everybody asks.
-        `history` is a visitor's items, a dictionary of their ratings, or a table of any users' interactions.
-        `where` maps a column of the catalogue to a value, or to values of which one must match.
+        `all_kept` says that the caller will hold all the answers at once, so that they must fit in memory.
         """
         k, diversity = checked_k(k), checked_diversity(diversity)
         audience = audience_of(self.data, users, history, reading)
         allowed = allowed_items(self.data, only, exclude, where, reading)
+        eligible = self.data.n_items if allowed is None else int(np.count_nonzero(allowed))
+        if not eligible:
+            warnings.warn("No item passes the filters, so every list is empty.", RecblendWarning, stacklevel=3)
+        if all_kept and (rows := len(audience) * min(k, eligible)) > 10 * ROWS_A_BATCH:
+            require_memory(BYTES_A_ROW * rows, f"A table of {rows:,} rows", "Lower k, or use recommend_in_batches.")
         size = ROWS_A_BATCH // max(min(k, self.data.n_items), POOL if diversity or explain else 1)
-        size = max(256, min(size, -(-len(audience) // fewest)))
+        size = min(max(size, 32), max(-(-len(audience) // fewest), 256))
         for start in track(range(0, max(len(audience), 1), size), "Recommending"):
             some = audience.slice(start, size)
             yield Batch(some.ids, some.queries(self.data, allowed, include_seen), k, diversity, explain)
@@ -159,7 +183,7 @@ class Recommender(Record):
         """The k items most like one: `item`, `rank`, `score`, `source` and, where known, `title`."""
         allowed = allowed_items(self.data, None, None, where, AS_IT_COMES)
         lists = self.similar_lists(one_item(self.data, item), k, allowed)
-        return self._frame(lists, np.where(lists.from_fallback, FALLBACK + Popular.name, self.model.name))
+        return self._frame(lists, self.similar_sources(lists))
 
     def explain(self, user: Any = None, item: Any = None, *, history: Any = None) -> pl.DataFrame:
         """The parts of one score, largest first: `signal`, `kind`, `amount`, and the user's `item` behind it."""
@@ -194,6 +218,9 @@ class Recommender(Record):
         like = np.array([self.data.feedback.plain_like], np.float32)
         history = Histories(np.arange(2), np.array([item], np.int32), like, None, self.data.n_items)
         return top_k(self.scorer, Queries(history, self.data.feedback, None, allowed), k, self.popular, similar=True)
+
+    def similar_sources(self, lists: Lists) -> NDArray[np.str_]:
+        return np.where(lists.from_fallback, FALLBACK + Popular.name, self.model.name)
 
     def sources(self, queries: Queries, lists: Lists) -> NDArray[np.object_]:
         """What produced each listed item. An answer that knows nothing of its user is marked as a fallback."""
@@ -244,6 +271,9 @@ class Recommender(Record):
     @cached_property
     def _item_vectors(self) -> Sparse:
         return item_vectors(self.data)
+
+    def is_sound(self) -> bool:
+        return self.biases is None or self.scorer.predicts_ratings
 
     def __repr__(self) -> str:
         return f"<Recommender: {self.model.name}, {self.data.n_users:,} users, {self.data.n_items:,} items>"
