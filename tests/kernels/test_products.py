@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from recblend.kernels import linalg, pool
+from recblend.kernels.lengths import ByLength
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.products import cosines, dot_rows, sparse_times_dense, sparse_times_dense_at, sparse_times_sparse
 from recblend.kernels.select import select_best
@@ -111,3 +112,18 @@ def test_the_inverse_of_a_gram_matrix(size):
             inverses.append(gram)
     np.testing.assert_allclose(gram, np.linalg.inv(rows.astype(float) @ rows.T + 5 * np.eye(size)), atol=1e-5)
     np.testing.assert_array_equal(*inverses)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_search_by_length_finds_what_scoring_everything_does(seed):
+    rng = np.random.default_rng(seed)
+    count, height, k = int(rng.choice([5, 300, 5000])), int(rng.choice([1, 20])), int(rng.choice([1, 5]))
+    # Small whole numbers make every product exact, and many of them ties.
+    lengths = np.minimum(np.floor(rng.pareto(1.5, (count, 1))), 50) + seed % 2
+    vectors = (rng.integers(-2, 3, (count, 20)) * lengths).astype(np.float32)
+    rows = rng.integers(-2, 3, (height, 20)).astype(np.float32)
+    vectors[::7], rows[1:2] = np.nan, np.nan
+    scores = rows @ vectors.T
+    barred = Sparse.of((scores > 100) | (rng.random(scores.shape) < 0.1))
+    filters = rng.random(count) < rng.choice([1, 0.3, 0.002]), barred.indptr, barred.indices
+    np.testing.assert_array_equal(ByLength.of(vectors).best(rows, *filters, k), select_best(scores, *filters, k))

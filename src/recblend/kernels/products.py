@@ -7,6 +7,7 @@ import numpy as np
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
 from recblend.kernels.lanes import LANES, load, prefetch, repeated, store
+from recblend.kernels.lanes import total as sum_of
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.sparse import Sparse
 
@@ -46,7 +47,9 @@ def dot_rows(left: Floats, right: Floats | Sparse, items: Ints | None) -> Floats
     if isinstance(right, Sparse):
         every = np.arange(len(right), dtype=np.int32)[None]
         return _dot_sparse_rows(left, *right.arrays, every if items is None else items)
-    return left @ right.T if items is None else _dot_dense_rows(left, right, items)
+    if items is None:
+        return left @ right.T
+    return _dot_dense_rows(np.ascontiguousarray(left, np.float32), np.ascontiguousarray(right, np.float32), items)
 
 
 def cosines(left: Floats, right: Floats) -> Floats:
@@ -169,15 +172,17 @@ def sparse_times_dense_at(indptr: Longs, indices: Ints, values: Floats, matrix: 
 
 @kernel
 def _dot_dense_rows(left: Floats, right: Floats, items: Ints) -> Floats:
-    out = np.empty(items.shape, np.float32)
+    out, width = np.empty(items.shape, np.float32), right.shape[1]
+    in_lanes = width - width % LANES
     for row in range(items.shape[0]):
         vector = left[row]
         for place in range(items.shape[1]):
-            other = right[items[row, place]]
-            total = np.float32(0)
-            for column in range(len(vector)):
-                total += vector[column] * other[column]
-            out[row, place] = total
+            item, lanes, rest = items[row, place], repeated(0), np.float32(0)
+            for at in range(0, in_lanes, LANES):
+                lanes = lanes + load(vector, at) * load(right, item * width + at)
+            for at in range(in_lanes, width):
+                rest += vector[at] * right[item, at]
+            out[row, place] = sum_of(lanes) + rest
     return out
 
 

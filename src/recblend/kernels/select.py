@@ -17,19 +17,28 @@ def select_best(scores: Floats, allowed: Flags, indptr: Longs, barred: Ints, k: 
 
     Passes over NaN, columns that are not `allowed`, and the row's own `barred` columns (rows as in `Sparse`).
     """
+    return select_among(scores, barred[:0], barred[:0], allowed, indptr, barred, k)
+
+
+@kernel
+def select_among(
+    scores: Floats, columns: Ints, slots: Ints, allowed: Flags, indptr: Longs, barred: Ints, k: int
+) -> tuple[Ints, Floats]:
+    """The same where scores are for the first of `columns` only, and `slots` gives each column's place among those."""
     height, width = scores.shape
-    columns, best = np.full((height, k), -1, np.int32), np.full((height, k), np.nan, np.float32)
+    chosen, best = np.full((height, k), -1, np.int32), np.full((height, k), np.nan, np.float32)
     eligible, heap = np.empty(width + LANES, np.float32), np.empty(k, np.int64)
+    wanted = allowed[columns[:width]] if len(columns) else allowed
     for row in range(height):
-        for column in range(width):
-            eligible[column] = scores[row, column] if allowed[column] else np.float32(np.nan)
+        for slot in range(width):
+            eligible[slot] = scores[row, slot] if wanted[slot] else np.float32(np.nan)
         for column in barred[indptr[row] : indptr[row + 1]]:
-            eligible[column] = np.nan
-        for place in range(fill_heap(heap, eligible, width, barred[:0], np.float32(-np.inf)) - 1, -1, -1):
-            columns[row, place] = column_of(heap[0])
-            best[row, place] = scores[row, columns[row, place]]
+            eligible[min(slots[column], width) if len(slots) else column] = np.nan
+        for place in range(fill_heap(heap, eligible, width, columns, np.float32(-np.inf)) - 1, -1, -1):
+            column = chosen[row, place] = column_of(heap[0])
+            best[row, place] = scores[row, slots[column] if len(slots) else column]
             replace_least(heap, place, heap[place])
-    return columns, best
+    return chosen, best
 
 
 @kernel

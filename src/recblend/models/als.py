@@ -1,7 +1,7 @@
 """Alternating least squares for implicit feedback (Hu, Koren and Volinsky, 2008), with item and user features."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from recblend.arrays import Flags, Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.kernels.lanes import LANES, aligned_zeros, padded
 from recblend.kernels.least_squares import EXACT_STEPS, eigenbasis, gram_of, improve_ridge, rotate, solve_rows
+from recblend.kernels.lengths import ByLength
 from recblend.kernels.pool import threads
 from recblend.kernels.products import cosines, dot_rows, sparse_times_dense, without_zeros
 from recblend.kernels.sparse import Sparse
@@ -20,6 +21,7 @@ from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Model, Scorer
 from recblend.scoring.queries import Queries, Weighting
 from recblend.scoring.settings import setting
+from recblend.scoring.topk import filters_of
 
 PREFERENCE = Weighting()
 FIRST_LENGTH = 0.05
@@ -113,6 +115,9 @@ class Factors(Scorer):
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         return dot_rows(self.profiles(queries), self.factors, items)
 
+    def best(self, queries: Queries, k: int) -> tuple[Ints, Floats]:
+        return self._by_length.best(self.profiles(queries), *filters_of(queries), k)
+
     def explain(self, query: Queries, item: int) -> Explanation:
         """A score is `y' A⁻¹ b`, and b is a sum over the user's likes. Dislikes act through A."""
         preferences, pull = query.weights(PREFERENCE), self._pull(query)
@@ -135,15 +140,19 @@ class Factors(Scorer):
 
     def extend(self, data: Dataset) -> Self:
         """Items without training events stand where their features put them."""
-        grown = super().extend(data)
+        grown = super().extend(data) if data.n_items > len(self.trained) else self
         new = np.flatnonzero(~grown.trained).astype(np.int32)
-        if not len(new):
+        placed = _placed(data.catalogue.features.take(new), self.item_weights)
+        placed[~placed.any(axis=1)] = np.nan
+        if np.array_equal(placed, grown.factors[new], equal_nan=True):
             return grown
         factors = aligned_zeros(*grown.factors.shape)
-        factors[:] = grown.factors
-        placed = _placed(data.catalogue.features.take(new), self.item_weights)
-        factors[new] = np.where(placed.any(axis=1, keepdims=True), placed, np.nan)
+        factors[:], factors[new] = grown.factors, placed
         return replace(grown, factors=factors)
+
+    @cached_property
+    def _by_length(self) -> ByLength:
+        return ByLength.of(self.factors)
 
     def _pull(self, queries: Queries) -> Floats | None:
         if queries.attributes is None or not len(self.user_pulls):

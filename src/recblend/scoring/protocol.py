@@ -71,6 +71,10 @@ class Scorer(Learned, ABC):
         """A few lines on what training chose by itself."""
         return ()
 
+    def best(self, queries: Queries, k: int) -> tuple[Ints, Floats] | None:
+        """What `best_eligible` would pick from all scores, for a scorer that can tell without working them all out."""
+        return None
+
     def similar(self, queries: Queries) -> Floats:
         """How alike each item is to the one item in each history."""
         return self.score(queries)

@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from recblend.arrays import Flags, Floats, Ints
+from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.errors import LimitError, SettingError
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.select import select_best
@@ -43,10 +43,14 @@ def block_size(n_items: int) -> int:
 
 def best_eligible(scores: Floats, queries: Queries, k: int) -> tuple[Ints, Floats]:
     """Each query's k best items among those that pass its filters and have a score."""
+    return select_best(scores, *filters_of(queries), k)
+
+
+def filters_of(queries: Queries) -> tuple[Flags, Longs, Ints]:
+    """The items allowed to all, and the rows of those barred to each."""
     histories = queries.histories
-    allowed = np.ones(scores.shape[1], np.bool_) if queries.allowed is None else queries.allowed
-    indptr = np.zeros_like(histories.indptr) if queries.include_seen else histories.indptr
-    return select_best(scores, allowed, indptr, histories.items, k)
+    allowed = np.ones(histories.n_items, np.bool_) if queries.allowed is None else queries.allowed
+    return allowed, np.zeros_like(histories.indptr) if queries.include_seen else histories.indptr, histories.items
 
 
 def top_k(scorer: Scorer, queries: Queries, k: int, fallback: Scorer | None = None, similar: bool = False) -> Lists:
@@ -56,11 +60,16 @@ def top_k(scorer: Scorer, queries: Queries, k: int, fallback: Scorer | None = No
 
     def rank(start: int, stop: int) -> None:
         block = queries if stop - start == len(queries) else queries.take(slice(start, stop))
-        scores = scorer.similar(block) if similar else scorer.score(block)
-        lists.items[start:stop], lists.scores[start:stop] = best_eligible(scores, block, shape[1])
+        scores, best = None, None if similar or not shape[1] else scorer.best(block, shape[1])
+        if best is None:
+            scores = scorer.similar(block) if similar else scorer.score(block)
+            best = best_eligible(scores, block, shape[1])
+        lists.items[start:stop], lists.scores[start:stop] = best
         if fallback is not None and lists.items[start:stop, -1].min() < 0:
             short = np.flatnonzero(lists.items[start:stop, -1] < 0).astype(np.int32)
-            _fill(lists, start + short, fallback, block.take(short), np.isnan(scores[short]))
+            lacking = block.take(short)
+            unscored = np.isnan(scorer.score(lacking) if scores is None else scores[short])
+            _fill(lists, start + short, fallback, lacking, unscored)
 
     run_blocks(rank, len(queries), block_size(queries.histories.n_items))
     return lists
