@@ -19,7 +19,7 @@ from recblend.scoring.queries import Queries
 FEWEST_HELD_OUT, MOST_HELD_OUT = 200, 20_000
 NEGLIGIBLE_SHARE = 0.02  # Holding out no more than this is not worth a second fit.
 EFFORT = 4.5e6
-FEWEST_SWEEPS = 30  # Shorter chains do no better than least squares.
+FEWEST_SWEEPS = 30  # A shorter chain leaves too few draws to average.
 
 
 def fit_rating_predictor(data: Dataset) -> Scorer:
@@ -41,4 +41,4 @@ def factorisation_for(data: Dataset) -> FM | MF:
     affordable = EFFORT / size**0.6  # dimensions times sweeps
     factors = int(np.clip(affordable // 60, 14, 20))
     iterations = min(int(affordable / (factors + 2)), 100)
-    return FM(factors, iterations) if iterations >= FEWEST_SWEEPS else MF(62, 12)
+    return FM(factors, iterations) if iterations >= FEWEST_SWEEPS else MF(62, 20)

@@ -36,7 +36,7 @@ HABIT_GROUPS = np.repeat([1, 2, 3], [1, len(COUNT_KNOTS), ERAS])
 BURN_IN, LONGEST_BURN_IN = 0.25, 15
 THINNING = 2
 RARE_SHARE = 0.25
-SPARE_FACTORS = 4
+SPARE_FACTORS = 4  # The draws together span more directions than any one does.
 # A draw's variance holds all else fixed, which understates how far one rating moves an item.
 BLUR_MARKUP = 1.5
 
@@ -55,24 +55,19 @@ class FM(Model):
         histories, width = data.histories, padded(FIRST_FACTOR + self.factors + SPARE_FACTORS)
         rows = data.n_users + 3 * data.n_items + data.catalogue.features.width + data.attributes.features.width
         needed = 64 * len(histories.items) + self.chains * (32 * len(histories.items) + 24 * width * rows)
-        require_memory(
-            needed, f"fm with {self.factors} factors and {self.chains} chains", "Ask for fewer, or try 'mf'."
-        )
+        require_memory(needed, f"fm with {self.factors} factors", "Ask for fewer factors or chains, or try 'mf'.")
         ratings, mean, deviation = standardised(data)
         eras = np.zeros(0) if histories.times is None or not len(ratings) else _eras(histories.times)
         users, items = _designs(data, eras)
         typical = users.features.scaled(columns=users.counts / max(len(ratings), 1)).row_sums()
+        listed, traits = data.n_items, HABITS + data.attributes.features.width
         with threads(None):
             summary = self._sample(data, users, items, ratings, typical, width)
-            loadings, pulls = (
-                deviation * summary.mean_of(summary.loadings, width),
-                summary.mean_of(summary.pulls, width),
-            )
+            loadings = deviation * summary.mean_of(summary.loadings, width)
+            pulls = summary.mean_of(summary.pulls, width)
             taste = typical @ pulls
             offsets = deviation * summary.verdicts / summary.draws - loadings @ taste
-        listed, traits = data.n_items, HABITS + data.attributes.features.width
-        placed = np.column_stack([offsets, loadings])
-        placing = placed[listed:]
+        placed, placing = np.vsplit(np.column_stack([offsets, loadings]), [listed])
         return Posterior(
             self.name,
             mean,
@@ -87,7 +82,7 @@ class FM(Model):
             pulls[:traits],
             pulls[traits:],
             placing,
-            _newcomer(data, placed[:listed], placing),
+            _newcomer(data, placed, placing),
             histories.item_counts > 0,
         ).extend(data)
 
@@ -160,12 +155,16 @@ def _eras(times: Doubles) -> Doubles:
 
 
 def _habits(indptr: Longs, times: Doubles | None, eras: Doubles) -> Floats:
-    """For each row of events: a constant, how many there are, and how they spread over the eras."""
+    """For each row of events: a constant, how many there are, and how they spread over the eras (evenly, if unknown)."""
     habits = np.zeros((len(indptr) - 1, HABITS), np.float32)
     habits[:, 0] = 1
-    mean_bins(np.arange(len(indptr)), np.log(np.diff(indptr).clip(1), dtype=np.float64), COUNT_KNOTS, habits, 1)
-    if times is not None and len(eras) > 1:
-        mean_bins(indptr, times, eras, habits, HABITS - ERAS)
+    counts = np.diff(indptr)
+    mean_bins(np.arange(len(indptr)), np.log(np.maximum(counts, 1)).astype(np.float64), COUNT_KNOTS, habits, 1)
+    if len(eras) > 1:
+        first = HABITS - ERAS
+        habits[(counts == 0) | (times is None), first : first + len(eras)] = 1 / len(eras)
+        if times is not None:
+            mean_bins(indptr, times, eras, habits, first)
     return habits
 
 
@@ -176,8 +175,9 @@ def _designs(data: Dataset, eras: Doubles) -> tuple[Design, Design]:
     times = None if histories.times is None else histories.times[np.argsort(histories.items, kind="stable")]
     users = _features(_habits(seen.indptr, histories.times, eras), data.attributes, seen)
     items = _features(_habits(audiences.indptr, times, eras), data.catalogue, audiences)
-    return Design(histories.users, *users, USER_STEADINESS, True), Design(
-        histories.items, *items, ITEM_STEADINESS, False
+    return (
+        Design(histories.users, *users, USER_STEADINESS, scaled=True),
+        Design(histories.items, *items, ITEM_STEADINESS, scaled=False),
     )
 
 
