@@ -155,11 +155,11 @@ def _eras(times: Doubles) -> Doubles:
 
 
 def _habits(indptr: Longs, times: Doubles | None, eras: Doubles) -> Floats:
-    """For each row of events: a constant, how many there are, and how they spread over the eras (evenly, if unknown)."""
+    """For each row of events: a constant, how many there are, and their spread over the eras (even, if unknown)."""
     habits = np.zeros((len(indptr) - 1, HABITS), np.float32)
     habits[:, 0] = 1
     counts = np.diff(indptr)
-    mean_bins(np.arange(len(indptr)), np.log(np.maximum(counts, 1)).astype(np.float64), COUNT_KNOTS, habits, 1)
+    mean_bins(np.arange(len(indptr)), np.asarray(np.log(np.maximum(counts, 1)), np.float64), COUNT_KNOTS, habits, 1)
     if len(eras) > 1:
         first = HABITS - ERAS
         habits[(counts == 0) | (times is None), first : first + len(eras)] = 1 / len(eras)
