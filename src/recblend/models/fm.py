@@ -29,7 +29,7 @@ from recblend.scoring.protocol import Model
 from recblend.scoring.queries import Queries, Weighting
 from recblend.scoring.settings import setting
 
-COUNT_KNOTS = np.arange(12) * 0.8  # of the logarithm of a count
+COUNT_KNOTS: Doubles = np.linspace(0, 8.8, 12)  # of the logarithm of a count
 ERAS = 8
 HABITS = 1 + len(COUNT_KNOTS) + ERAS
 HABIT_GROUPS = np.repeat([1, 2, 3], [1, len(COUNT_KNOTS), ERAS])
@@ -159,7 +159,7 @@ def _habits(indptr: Longs, times: Doubles | None, eras: Doubles) -> Floats:
     habits = np.zeros((len(indptr) - 1, HABITS), np.float32)
     habits[:, 0] = 1
     counts = np.diff(indptr)
-    mean_bins(np.arange(len(indptr)), np.asarray(np.log(np.maximum(counts, 1)), np.float64), COUNT_KNOTS, habits, 1)
+    mean_bins(np.arange(len(indptr)), np.log(np.maximum(counts, 1)), COUNT_KNOTS, habits, 1)
     if len(eras) > 1:
         first = HABITS - ERAS
         habits[(counts == 0) | (times is None), first : first + len(eras)] = 1 / len(eras)
