@@ -21,11 +21,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     default = rb.Weighted()
-    rivals = {"0.6/0.4": default} | {member.model.name: member.model for member in default.members}
-    print(f"| data | tuned | {' | '.join(rivals)} |\n|{' --- |' * (2 + len(rivals))}")
+    members = [member.model.name for member in default.members]
+    print(f"| data | tuned | 0.6/0.4 | {' | '.join(f'its {name} alone' for name in members)} |\n|{' --- |' * 5}")
     for name, (events, items) in DATA.items():
         data = rb.load(options.folder / name / events, [options.folder / name / table for table in items] or None)
-        models = {"tuned": rb.tune(data, default, trials=options.trials, seed=options.seed).model} | rivals
+        tuned = rb.tune(data, default, trials=options.trials, seed=options.seed).model
+        models = {"tuned": tuned, "default": default} | {member.model.name: member.model for member in tuned.members}
         figures = {figure.model: figure for figure in rb.evaluate(data, models, seed=options.seed).ranked}
         cells = (f"{with_margin(figures[model])} ({standing(figures[model])})" for model in models)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -1,4 +1,4 @@
-"""A search for the settings of `als`, beside irspack's own. Each winner then trains on everything and meets the test."""
+"""A search for the settings of `als`, beside irspack's own. Each winner then trains on all, and is tested."""
 
 from typing import Any
 

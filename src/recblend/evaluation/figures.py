@@ -85,15 +85,9 @@ def _compared(measure: Measure, estimates: dict[str, Estimate]) -> list[Figure]:
     if estimates and measure.kind != "reach":
         best = (min if measure.kind == "error" else max)(estimates, key=lambda model: estimates[model].value)
         tests = tests_against(best, estimates)
-    return [
-        Figure(
-            model,
-            measure.name,
-            estimate.value,
-            *estimate.interval(),
-            estimate.users,
-            None if best is None else model == best,
-            tests.get(model),
-        )
-        for model, estimate in estimates.items()
-    ]
+
+    def figure(model: str, estimate: Estimate) -> Figure:
+        (low, high), is_best = estimate.interval(), None if best is None else model == best
+        return Figure(model, measure.name, estimate.value, low, high, estimate.users, is_best, tests.get(model))
+
+    return [figure(model, estimate) for model, estimate in estimates.items()]

@@ -59,10 +59,10 @@ def _lists(ordered: pl.DataFrame, cut: Cut, truth: Truth, k: int) -> Answers:
     everybody = np.full((len(truth.users), places.max(initial=0) + 1), -1, np.int32)
     everybody[users, places] = np.where(rows["is_first"].to_numpy(), items, -1)
     lists = everybody[truth.asked]
-    unanswered = np.count_nonzero(truth.is_judged & ~np.isin(truth.asked, users))
+    unanswered = int((truth.is_judged & ~np.isin(truth.asked, users)).sum())
     notes = [
         (unanswered, f"no list for {counted(unanswered, 'judged user')}, who score 0."),
-        (unknown := np.count_nonzero(items < 0), f"the data does not know {counted(unknown, 'listed item')}."),
+        (unknown := int((items < 0).sum()), f"the data does not know {counted(unknown, 'listed item')}."),
         (seen := _seen(everybody, cut.known, truth), f"the users had {counted(seen, 'listed item')} in training."),
     ]
     return Answers(lists, None, notes=tuple(note for count, note in notes if count))

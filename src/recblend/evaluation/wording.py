@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recblend.data.reading.table import counted
 from recblend.evaluation.figures import Figure
 from recblend.evaluation.measures import Measure
 from recblend.evaluation.truth import Truth
@@ -114,10 +115,6 @@ def standing(figure: Figure) -> str:
 
 def seconds_text(seconds: float | None) -> str:
     return "" if seconds is None else f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """The report's charts: drawn by Altair, and turned into SVG so that the page needs no script."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -53,9 +54,9 @@ def ranking(results: Results) -> Any:
         y=alt.Y("model:N", sort=results.models, title=None, axis=alt.Axis(labelFontSize=13, labelColor=INK)),
         color=_colour(results),
     )
-    x = {"title": results.metric.label, "scale": alt.Scale(zero=results.metric.is_share), "axis": alt.Axis(tickCount=8)}
-    spans = base.mark_rule(strokeWidth=8, opacity=0.28, strokeCap="round").encode(x=alt.X("low:Q", **x), x2="high:Q")
-    return spans + base.mark_circle(size=130, opacity=1).encode(x=alt.X("value:Q", **x))
+    x = partial(alt.X, title=results.metric.label, scale={"zero": results.metric.is_share}, axis={"tickCount": 8})
+    spans = base.mark_rule(strokeWidth=8, opacity=0.28, strokeCap="round").encode(x=x("low:Q"), x2="high:Q")
+    return spans + base.mark_circle(size=130, opacity=1).encode(x=x("value:Q"))
 
 
 def against_k(results: Results, curves: pl.DataFrame, metric: str) -> Any:
@@ -63,16 +64,15 @@ def against_k(results: Results, curves: pl.DataFrame, metric: str) -> Any:
         x=alt.X("k:Q", scale=alt.Scale(nice=False, zero=False), axis=alt.Axis(tickMinStep=1, format="d", grid=False)),
         color=_colour(results),
     )
-    y = alt.Y("value:Q", title=metric.capitalize(), axis=alt.Axis(tickCount=5))
-    return base.mark_line(strokeWidth=2, point={"size": 18}).encode(y=y)
+    return base.mark_line(strokeWidth=2, point={"size": 18}).encode(y=_y("value:Q", metric.capitalize()))
 
 
 def against_weight(sweep: Sweep) -> Any:
     title = f"Weight of {sweep.varied}; the rest goes to {sweep.others}"
     base = _chart(sweep.points, HALF).encode(x=alt.X("weight:Q", title=title, axis=alt.Axis(grid=False)))
-    y = {"title": sweep.label, "axis": alt.Axis(tickCount=5)}
-    chart = base.mark_area(opacity=0.12, color=PALETTE[0]).encode(y=alt.Y("low:Q", **y), y2="high:Q")
-    line = base.mark_line(color=PALETTE[0], point={"size": 24, "color": PALETTE[0]}).encode(y=alt.Y("value:Q", **y))
+    y = partial(_y, title=sweep.label)
+    chart = base.mark_area(opacity=0.12, color=PALETTE[0]).encode(y=y("low:Q"), y2="high:Q")
+    line = base.mark_line(color=PALETTE[0], point={"size": 24, "color": PALETTE[0]}).encode(y=y("value:Q"))
     if sweep.present is None:
         return chart + line
     mark = _chart(pl.DataFrame({"weight": [sweep.present]}), HALF).encode(x="weight:Q")
@@ -87,9 +87,9 @@ def against_coverage(results: Results, accuracy: str) -> Any:
         x=alt.X("coverage:Q", title="Share of the catalogue that is listed", axis=alt.Axis(format="%", tickCount=6)),
         color=_colour(results),
     )
-    y = {"title": measure.label, "axis": alt.Axis(tickCount=5)}
-    spans = base.mark_rule(strokeWidth=5, opacity=0.25, strokeCap="round").encode(y=alt.Y("low:Q", **y), y2="high:Q")
-    return spans + base.mark_circle(size=130, opacity=1, stroke="white").encode(y=alt.Y("value:Q", **y))
+    y = partial(_y, title=measure.label)
+    spans = base.mark_rule(strokeWidth=5, opacity=0.25, strokeCap="round").encode(y=y("low:Q"), y2="high:Q")
+    return spans + base.mark_circle(size=130, opacity=1, stroke="white").encode(y=y("value:Q"))
 
 
 def by_segment(results: Results, segments: pl.DataFrame, by: str) -> Any:
@@ -104,9 +104,9 @@ def by_segment(results: Results, segments: pl.DataFrame, by: str) -> Any:
         ),
         xOffset=alt.XOffset("model:N", sort=results.models),
     )
-    y = {"title": results.metric.label, "axis": alt.Axis(tickCount=5)}
-    bars = base.mark_bar(cornerRadiusEnd=2).encode(y=alt.Y("value:Q", **y), color=_colour(results))
-    return bars + base.mark_rule(color=INK, opacity=0.45).encode(y=alt.Y("low:Q", **y), y2="high:Q")
+    y = partial(_y, title=results.metric.label)
+    bars = base.mark_bar(cornerRadiusEnd=2).encode(y=y("value:Q"), color=_colour(results))
+    return bars + base.mark_rule(color=INK, opacity=0.45).encode(y=y("low:Q"), y2="high:Q")
 
 
 def of_data(data: Dataset) -> dict[str, Any]:
@@ -152,6 +152,10 @@ def _histogram(counts: np.ndarray, edges: np.ndarray, what: str, kind: str = "Q"
 
 def _chart(frame: pl.DataFrame, width: int, height: int = HEIGHT) -> Any:
     return alt.Chart({"values": frame.to_dicts()}, width=width, height=height)
+
+
+def _y(field: str, title: str) -> Any:
+    return alt.Y(field, title=title, axis=alt.Axis(tickCount=5))
 
 
 def _figures(results: Results, metric: str) -> pl.DataFrame:

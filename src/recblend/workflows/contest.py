@@ -16,11 +16,12 @@ from recblend.errors import DataError
 from recblend.evaluation.outside import outside_answers
 from recblend.evaluation.truth import Answers, Fold, Truth
 from recblend.kernels import pool
-from recblend.progress import bar
+from recblend.progress import track
 from recblend.recommender import Recommender, train
 from recblend.scoring.protocol import Model
 from recblend.scoring.queries import Queries
 
+USERS_A_BATCH = 8_192
 FALLBACK_SHARE = 0.05
 FALLBACK_NOTE = f"popularity filled over {FALLBACK_SHARE:.0%} of the places in its lists, where it had no opinion."
 
@@ -64,9 +65,8 @@ class Contest:
                 name: outside_answers(name, table, self.reading, cut, truth, self.depth)
                 for name, table in self.answers.items()
             }
-            for name, model in self.models.items():
-                with bar(f"Evaluating {name}", 1):
-                    answers[name] = answers_of(model, cut, truth, self.depth)
+            for name, model in track(self.models.items(), "Models"):
+                answers[name] = answers_of(model, cut, truth, self.depth)
         return Fold(truth, answers)
 
 
@@ -85,14 +85,15 @@ def answers_of(model: Model | Recommender, cut: Cut, truth: Truth, depth: int) -
     started = time.perf_counter()
     trained = model if isinstance(model, Recommender) else train(cut.train, model)
     train_seconds = None if trained is model else time.perf_counter() - started
-    queries = queries_of(cut, truth.asked)
-    trained.lists(queries.take(slice(0, 1)), depth)  # Loading the kernels is no part of answering.
+    trained.lists(queries_of(cut, truth.asked[:1]), depth)  # Loading the kernels is no part of answering.
     started = time.perf_counter()
-    lists = trained.lists(queries, depth)
+    batches = np.split(truth.asked, range(USERS_A_BATCH, len(truth.asked), USERS_A_BATCH))
+    lists = [trained.lists(queries_of(cut, users), depth) for users in track(batches, "Ranking")]
     answer_seconds = time.perf_counter() - started
-    fallen = lists.from_fallback[truth.is_judged]
+    items = np.concatenate([batch.items for batch in lists])
+    fallen = np.concatenate([batch.from_fallback for batch in lists])[truth.is_judged]
     notes = (FALLBACK_NOTE,) if fallen.sum() > FALLBACK_SHARE * fallen.size else ()
-    return Answers(lists.items, predictions_of(trained, cut, truth), train_seconds, answer_seconds, notes)
+    return Answers(items, predictions_of(trained, cut, truth), train_seconds, answer_seconds, notes)
 
 
 def predictions_of(trained: Recommender, cut: Cut, truth: Truth) -> Floats | None:

@@ -189,8 +189,9 @@ def _test_data(source: Any, reading: Reading, train: Dataset) -> Dataset:
 
 
 def _cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
-    given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else []
-    return tuple(dict.fromkeys(checked_k(one) for one in given or [k]))  # type: ignore[arg-type]
+    given: list[Any] = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else []
+    given = given or [k]
+    return tuple(dict.fromkeys(checked_k(one) for one in given))
 
 
 def _require_trained_on(data: Dataset, trained: Iterable[Recommender]) -> None:

@@ -174,7 +174,9 @@ def _space_of(model: Model, validation: Validation) -> Space:
         if not any(is_kept(path, [name]) for path in (*space, *weights)):
             tunable = ", ".join((*space, *weights)) or "none"
             raise SettingError(f"There is no setting {name!r} to keep. Those that tuning varies are: {tunable}.")
-    space = {path: choices for path, choices in space.items() if not is_kept(path, validation.kept)}
+    # A setting named `content` weighs features, and does nothing where there are none.
+    idle = [] if validation.data.catalogue.has_content or validation.data.attributes.has_content else ["content"]
+    space = {path: choices for path, choices in space.items() if not is_kept(path, [*validation.kept, *idle])}
     if not space and not validation.open_blends(model):
         raise SettingError(f"The model '{model.name}' has no settings left to tune. Try 'als' or 'weighted'.")
     return space

@@ -114,8 +114,9 @@ class Validation:
             pairs = zip(trained, self.questions, strict=True)
             hits = [Hits.of(one.lists(asked.queries, self.measure.k).items, asked.relevant) for one, asked in pairs]
             return _mean(hits, self.measure)
-        predictions = [predictions_of(one, cut, Truth.of(cut)) for one, cut in zip(trained, self.cuts, strict=True)]
-        if predictions[0] is None:
+        each = (predictions_of(one, cut, Truth.of(cut)) for one, cut in zip(trained, self.cuts, strict=True))
+        predictions = [ratings for ratings in each if ratings is not None]
+        if len(predictions) < len(self.cuts):
             raise SettingError(f"The model '{model.name}' predicts no ratings, so it has no {self.measure.name}.")
         actual = np.concatenate([cut.held_out.values for cut in self.cuts])
         return getattr(metrics, self.measure.name)(np.concatenate(predictions), actual)
