@@ -53,7 +53,7 @@ def test_ease_with_damping_and_a_head(n_users):
     data = sample_dataset(n_users=n_users)
     rows = preferences(data, "seen")
     lengths = rows.sum(axis=1, keepdims=True)
-    head = np.argsort(-rows.sum(axis=0), kind="stable")[:40]
+    head = np.argsort(-preferences(data, "positive").sum(axis=0).round(4), kind="stable")[:40]
     links = ease_links(rows[:, head] * np.sqrt(lengths**-0.5 * lengths.sum() / (lengths**0.5).sum()), 5)
     expected = np.full(rows.shape, np.nan)
     expected[:, head] = rows[:, head] @ links

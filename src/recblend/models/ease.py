@@ -1,6 +1,7 @@
 """EASE (Steck, 2019): a ridge regression of each item on all the others, solved in closed form."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -13,6 +14,7 @@ from recblend.kernels.pool import run_blocks
 from recblend.kernels.products import sparse_times_dense, without_zeros
 from recblend.kernels.sparse import Sparse, row_of_entries
 from recblend.memory import require_memory
+from recblend.models.totals import item_totals
 from recblend.scoring.links import ChainLinks, DenseLinks, Links, LinkScorer
 from recblend.scoring.protocol import Model, picked
 from recblend.scoring.queries import Values, Weighting
@@ -28,7 +30,7 @@ class EASE(Model):
     values: Values = setting("preference", "What an event counts as", search=("preference", "positive", "seen"))
     damping: float = setting(0.0, "A user counts as their number of events to the power of minus this", 0, 2, (0, 1))
     content: float = setting(0.0, "Weight of item features, which join the users as extra rows", 0, 1e6, (0, 30))
-    head: int | None = setting(None, "Model only this many of the most popular items", 1)
+    head: int | None = setting(None, "Model only this many of the most liked items", 1)
 
     def fit(self, data: Dataset) -> LinkScorer:
         rows = self.user_rows(data)
@@ -64,7 +66,8 @@ class EASE(Model):
 
     def head_of(self, data: Dataset, has_rows: Flags) -> tuple[Ints, Ints]:
         """The items that are modelled, and each item's place among them."""
-        head = np.argsort(-data.histories.item_counts, kind="stable").astype(np.int32)
+        likes = item_totals(data, partial(Weighting("positive").matrix, feedback=data.feedback))
+        head = np.argsort(-likes, kind="stable").astype(np.int32)
         head = head[has_rows[head]][: self.head]
         slots = np.full(data.n_items, -1, np.int32)
         slots[head] = np.arange(len(head))

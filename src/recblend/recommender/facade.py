@@ -256,16 +256,17 @@ class Recommender(Record):
 
     def _frame(self, lists: Lists, sources: NDArray[Any], users: pl.Series | None = None) -> pl.DataFrame:
         rows, places = np.nonzero(lists.items >= 0)
-        items, title = pl.Series(lists.items[rows, places]), self.data.catalogue.title_column
-        columns = {} if users is None else {"user": users.gather(rows)}
-        columns |= {
-            "item": self.data.items.values.gather(items),
-            "rank": pl.Series(places + 1),
-            "score": pl.Series(lists.scores[rows, places]),
-            "source": pl.Series(sources[rows, places].tolist(), dtype=pl.String),
-        }
+        # Indexing by a UInt32 series is ten times as quick as `gather`, which counts for one request.
+        items, title = pl.Series(lists.items[rows, places].view(np.uint32)), self.data.catalogue.title_column
+        columns = [] if users is None else [users[pl.Series(rows.astype(np.uint32))].alias("user")]
+        columns += [
+            self.data.items.values[items].alias("item"),
+            pl.Series("rank", places + 1),
+            pl.Series("score", lists.scores[rows, places]),
+            pl.Series("source", sources[rows, places].tolist(), dtype=pl.String),
+        ]
         if title:
-            columns["title"] = self.data.catalogue.table[title].gather(items)
+            columns.append(self.data.catalogue.table[title][items].alias("title"))
         return pl.DataFrame(columns)
 
     @cached_property
