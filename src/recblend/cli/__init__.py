@@ -8,7 +8,7 @@ import warnings
 
 import typer
 
-from recblend.cli import answer, demo, evaluate, inspect, train, tune
+from recblend.cli import answer, demo, evaluate, inspect, serve, train, tune
 from recblend.cli.console import complain, show_warning
 from recblend.errors import RecblendError
 
@@ -31,6 +31,7 @@ app.command()(answer.similar)
 app.command()(evaluate.evaluate)
 app.command()(tune.tune)
 app.command()(inspect.inspect)
+app.command()(serve.serve)
 
 
 def _print_version(asked: bool) -> None:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from recblend.cli.console import note, print_table, printable, progress_bars
 from recblend.cli.options import Spec, Threads
+from recblend.cli.serve import explore, require_server
 from recblend.errors import RecblendError
 from recblend.storage.atomic import replacing
 from recblend.storage.tables import write_csv
@@ -40,6 +41,7 @@ def demo(
     save_data: Annotated[
         Path | None, Option(metavar="FOLDER", help="Only write the data as CSV files, to try the other commands on.")
     ] = None,
+    serve: Annotated[bool, Option("--serve", help="Open a page for trying the model, in place of the tables.")] = False,
     threads: Threads = None,
 ) -> None:
     """Train on example films, show lists with reasons, and compare hybrids with their members."""
@@ -47,6 +49,8 @@ def demo(
     from recblend.recommender import train
     from recblend.storage.specs import read_spec
 
+    if serve:
+        require_server()
     tables = _movielens() if source == "movielens" else _generated()
     if save_data:
         _save(tables, save_data)
@@ -56,6 +60,9 @@ def demo(
     note(f"Training {settings.name} on {data.description}. The first run also compiles, which takes longer.")
     with progress_bars():
         trained = train(data, settings, threads=threads)
+    if serve:
+        explore(trained)
+        return
     _show_lists(trained, tables["ratings"].join(tables["movies"], on="item"))
     _compare(data, settings, threads)
     print("\nNext, with your own files: recblend train ratings.csv --items movies.csv --output films.recblend")

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -10,7 +10,12 @@ from recblend.cli.cluster import Address, on_cluster
 from recblend.cli.console import note, progress_bars
 from recblend.cli.options import Seed, Spec, Split, Threads
 from recblend.cli.reading import Interactions, Items, Liked, Reading, UserFeatures, reads_data
+from recblend.cli.serve import require_server
+from recblend.errors import SettingError
 from recblend.storage.atomic import check_output
+
+if TYPE_CHECKING:
+    from recblend.data.dataset import Dataset
 
 
 @reads_data
@@ -24,6 +29,9 @@ def train(
     split: Split = None,
     seed: Seed = 0,
     threads: Threads = None,
+    store: Annotated[
+        str | None, Option(metavar="URL", help="Also train on what a server has stored: its URL or SQLite file.")
+    ] = None,
     address: Address = None,
     *,
     reading: Reading,
@@ -32,7 +40,11 @@ def train(
 
     For example: recblend train ratings.csv --items movies.csv --output films.recblend
     """
-    check_output(output, [*interactions, *(items or ()), user_features, model])
+    check_output(
+        output, [*interactions, *(items or ()), user_features, model, store and store.removeprefix("sqlite:///")]
+    )
+    if store is not None and address:
+        raise SettingError("--store and --cluster cannot be used together. Train on one machine, or without the store.")
     started = time.perf_counter()
     from recblend import recommender
     from recblend.data.loading import load
@@ -46,10 +58,17 @@ def train(
             trained = cluster.train(interactions, settings, output=output, split=split, seed=seed, **loading)
             note(f"Read {trained.data.description}.")
         else:
-            data = load(interactions, **loading)
+            data = load(interactions, **loading) if store is None else _load_with_store(store, interactions, loading)
             note(f"Read {data.description}.")
             trained = recommender.train(data, settings, split=split, seed=seed)
             trained.save(output)
     for line in trained.scorer.summary:
         note(line)
     note(f"Trained {settings.name} in {time.perf_counter() - started:.1f} s and saved it as {output}.")
+
+
+def _load_with_store(store: str, interactions: list[Path], loading: dict[str, Any]) -> "Dataset":
+    require_server()
+    from recblend.server.training import load_with_store
+
+    return load_with_store(store, interactions, **loading)

@@ -1,0 +1,73 @@
+"""`recblend serve`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from recblend.cli.console import note
+from recblend.cli.options import ModelFile
+from recblend.errors import import_extra
+
+if TYPE_CHECKING:
+    from recblend.recommender import Recommender
+
+SERVER_MODULES = "fastapi", "orjson", "prometheus_client", "sqlalchemy", "uvicorn"
+
+
+def serve(
+    model: ModelFile,
+    host: Annotated[
+        str, Option("--host", metavar="HOST", help="Where to listen. Anywhere but loopback needs an API key.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8000,
+    store: Annotated[
+        str | None,
+        Option(
+            metavar="URL",
+            envvar="RECBLEND_STORE",
+            help="Where events are kept: postgresql://... or an SQLite file. By default MODEL.sqlite.",
+        ),
+    ] = None,
+    api_key: Annotated[
+        str | None,
+        Option(metavar="KEY", envvar="RECBLEND_API_KEY", help="Require this key. The variable keeps it out of 'ps'."),
+    ] = None,
+    workers: Annotated[int, Option(metavar="N", min=1, max=256, help="Processes. They share one mapped model.")] = 1,
+) -> None:
+    """Answer over HTTP, learn from posted events, and show a page for trying the model.
+
+    For example: recblend serve films.recblend --port 8000
+    """
+    require_server()
+    from recblend.server import running
+
+    def announce(url: str, store: str) -> None:
+        note(f"Serving {model} at {url} (store: {store}). Ctrl-C stops it.")
+
+    running.serve(model, host, port, store, api_key, workers, announce)
+
+
+def explore(trained: "Recommender") -> None:
+    """Serves a model on a free port of this machine, and opens its page. Nothing is kept afterwards."""
+    import tempfile
+    import webbrowser
+
+    from recblend.server import running
+
+    def announce(url: str, store: str) -> None:
+        note(f"The explorer is at {url}. Ctrl-C stops it.")
+        webbrowser.open(url)
+
+    with tempfile.TemporaryDirectory() as folder:
+        trained.save(model := Path(folder, "demo.recblend"))
+        running.serve(model, port=0, on_ready=announce)
+
+
+def require_server() -> None:
+    """Without importing them: Prometheus' client must not be imported before the workers are counted."""
+    from importlib.util import find_spec
+
+    for module in SERVER_MODULES:
+        if find_spec(module) is None:
+            import_extra(module, "server")

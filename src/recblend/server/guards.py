@@ -1,0 +1,92 @@
+"""What every request passes first: who may ask, and how much they may send."""
+
+import hmac
+import time
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlsplit
+
+import orjson
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from recblend.server.access import is_loopback
+from recblend.server.messages import MAX_BODY
+from recblend.server.metrics import count_request
+
+# These hold nothing of the data.
+OPEN_PATHS = "/", "/healthz", "/openapi.json"
+OPEN_FOLDER = "/page/"
+HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+HEADERS += [(b"cross-origin-resource-policy", b"same-origin")]
+TOO_LARGE = f"The body is too large: the limit is {MAX_BODY:,} bytes. Send it in parts."
+
+
+class JsonResponse(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return orjson.dumps(content, default=str)
+
+
+def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    return JsonResponse({"detail": detail.encode(errors="replace").decode()}, status, headers)
+
+
+class Guard:
+    """Also counts every request, and adds the headers that keep an answer private."""
+
+    def __init__(self, app: ASGIApp, key: str | None) -> None:
+        self._app, self._key = app, None if key is None else key.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        start, status = time.perf_counter(), 500
+
+        def send_guarded(message: Message) -> Any:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, message["headers"] = message["status"], [*message["headers"], *HEADERS]
+            return send(message)
+
+        try:
+            return await (self._refusal(scope) or self._app)(scope, receive, send_guarded)
+        finally:
+            route = getattr(scope.get("route"), "path_format", "other")
+            count_request(scope["method"], route, status, time.perf_counter() - start)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        headers, path = dict(scope["headers"]), scope["path"]
+        # A page can point its own name at this machine (DNS rebinding). It cannot know the key, nor forge Host.
+        if self._key is None and not _names_loopback(headers.get(b"host", b"localhost")):
+            return problem(403, "Without an API key the server answers only as localhost. Set RECBLEND_API_KEY.")
+        if _is_from_elsewhere(headers) and not (path == "/" and headers.get(b"sec-fetch-dest") == b"document"):
+            return problem(403, "Pages from another origin may not call this server. Call it from your back end.")
+        if self._key is not None and path not in OPEN_PATHS and not path.startswith(OPEN_FOLDER):
+            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+            given = token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
+            if not hmac.compare_digest(given, self._key):
+                advice = "Send the API key, as 'Authorization: Bearer KEY' or 'X-API-Key: KEY'."
+                return problem(401, advice, {"www-authenticate": "Bearer"})
+        if scope["method"] in ("POST", "PUT"):
+            if int(headers.get(b"content-length", 0)) > MAX_BODY:
+                return problem(413, TOO_LARGE)
+            if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
+                return problem(415, "Send JSON, with the header 'Content-Type: application/json'.")
+        return None
+
+
+@lru_cache(256)
+def _names_loopback(host: bytes) -> bool:
+    try:
+        return is_loopback(urlsplit("//" + host.decode()).hostname or "")
+    except ValueError:
+        return False
+
+
+def _is_from_elsewhere(headers: dict[bytes, bytes]) -> bool:
+    """Browsers say so themselves; older ones give only the page's origin."""
+    if b"sec-fetch-site" in headers:
+        return headers[b"sec-fetch-site"] not in (b"same-origin", b"none")
+    return b"origin" in headers and headers[b"origin"].partition(b"://")[2] != headers.get(b"host")
