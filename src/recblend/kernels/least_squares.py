@@ -5,20 +5,21 @@ which also preconditions conjugate gradients so well that two warm steps a sweep
 """
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
 from recblend.kernels.lanes import LANES, aligned_zeros, load, prefetch, repeated, store, total
-from recblend.kernels.pool import run_blocks
+from recblend.kernels.pool import run_blocks, run_each
 from recblend.kernels.products import sparse_times_dense
 from recblend.kernels.sparse import Sparse
 
 WARM_STEPS = 2
 EXACT_STEPS = 1000  # The search ends long before, at TOLERANCE.
 TOLERANCE = 2e-6
-ROWS_A_BLOCK = 256
+WORK_A_ROW, WORK_A_BLOCK = 8, 2**15  # in entries
 DENSE_ROWS_A_BLOCK = 2048
 RIDGE_STEPS = 2
 AHEAD = 8
@@ -57,12 +58,21 @@ def solve_rows(
 ) -> None:
     """Moves each row x of `own` towards the solution of `(diagonal + Σ w y y') x = pull + aim Σ c y`.
 
-    Sums run over the row's entries, whose rows y of `other` are not NaN. An entry has the extra confidence
-    w = alpha |preference|, and c = 1 + w if the preference is positive, else 0.
+    Sums run over the row's entries, each with its row y of `other`, the extra confidence w = alpha |preference|,
+    and c = 1 + w if the preference is positive, else 0. With EXACT_STEPS, rows y that are NaN are passed over.
     """
     pull = own[:0] if pull is None else pull
     solve = partial(_solve, *preferences.arrays, own, other, diagonal, pull, np.float32(alpha), np.float32(aim), steps)
-    run_blocks(lambda start, stop: solve(aligned_zeros(4, len(diagonal)), start, stop), len(own), ROWS_A_BLOCK)
+    run_each(lambda span: solve(aligned_zeros(4, len(diagonal)), *span), _even_spans(preferences.indptr))
+
+
+def _even_spans(indptr: Longs) -> list[tuple[int, int]]:
+    """Runs of rows with about the same work: a popular item has thousands of times the entries of a rare one."""
+    height = len(indptr) - 1
+    if (work := indptr[-1] + WORK_A_ROW * height) <= WORK_A_BLOCK:
+        return [(0, height)]
+    cuts = np.searchsorted(indptr + WORK_A_ROW * np.arange(height + 1), np.arange(0, work, WORK_A_BLOCK))
+    return list(pairwise(np.unique([*cuts, height]).tolist()))
 
 
 def improve_ridge(weights: Floats, features: Sparse, transposed: Sparse, targets: Floats, penalty: float) -> None:
@@ -110,15 +120,15 @@ def _solve(
         for entry in range(indptr[row], indptr[row + 1]):
             places[count], extras[count] = indices[entry] * width, alpha * abs(values[entry])
             targets[count] = aim * (1 + extras[count]) if values[entry] > 0 else 0
-            count += not np.isnan(other[indices[entry], 0])
+            count += steps < EXACT_STEPS or not np.isnan(other[indices[entry], 0])
         for place in range(count, count + 3):
             places[place], extras[place], targets[place] = places[0], 0, 0
         for column in range(width):
             residual[column] = (pull[row, column] if len(pull) else np.float32(0)) - diagonal[column] * solution[column]
-        _add_misfits(other, places, extras, targets, count, np.float32(1), solution, residual)
+        _add_misfits(other, places, extras, targets, count, np.float32(1), solution, residual, True)
         size, kept = _weighted_square(residual, inverse), np.float32(0)
         enough = size * np.float32(TOLERANCE**2) + np.float32(1e-30)
-        for _ in range(steps):
+        for step in range(steps):
             if not size > enough:
                 break
             curvature = repeated(0)
@@ -126,10 +136,10 @@ def _solve(
                 heading = load(inverse, at) * load(residual, at) + repeated(kept) * load(direction, at)
                 store(direction, at, heading)
                 store(change, at, repeated(-1) * load(diagonal, at) * heading)
-            _add_misfits(other, places, extras, targets, count, np.float32(0), direction, change)
-            for at in range(0, width, LANES):
-                curvature = curvature + load(direction, at) * load(change, at)
-            length = repeated(-size / total(curvature))
+                curvature = curvature + load(diagonal, at) * heading * heading
+            more = step + 1 < steps  # The last step needs no new residual.
+            bend = _add_misfits(other, places, extras, targets, count, np.float32(0), direction, change, more)
+            length = repeated(size / (total(curvature) + bend))
             for at in range(0, width, LANES):
                 store(solution, at, load(solution, at) + length * load(direction, at))
                 store(residual, at, load(residual, at) + length * load(change, at))
@@ -155,8 +165,10 @@ def _add_misfits(
     aim: np.float32,
     vector: Floats,
     out: Floats,
-) -> None:
-    """`out += Σ (aim target - extra y·vector) y`, four rows y at a time."""
+    adds: bool,
+) -> np.float32:
+    """`out += Σ (aim target - extra y·vector) y` if it `adds`, four rows y at a time. Returns Σ extra (y·vector)²."""
+    bend = np.float32(0)
     for first in range(0, count, 4):
         a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
         dot_a = dot_b = dot_c = dot_d = repeated(0)
@@ -166,11 +178,17 @@ def _add_misfits(
             lanes = load(vector, at)
             dot_a, dot_b = dot_a + lanes * load(other, a + at), dot_b + lanes * load(other, b + at)
             dot_c, dot_d = dot_c + lanes * load(other, c + at), dot_d + lanes * load(other, d + at)
-        of_a = repeated(aim * targets[first] - extras[first] * total(dot_a))
-        of_b = repeated(aim * targets[first + 1] - extras[first + 1] * total(dot_b))
-        of_c = repeated(aim * targets[first + 2] - extras[first + 2] * total(dot_c))
-        of_d = repeated(aim * targets[first + 3] - extras[first + 3] * total(dot_d))
+        dots = total(dot_a), total(dot_b), total(dot_c), total(dot_d)
+        for one in range(4):
+            bend += extras[first + one] * dots[one] * dots[one]
+        if not adds:
+            continue
+        of_a = repeated(aim * targets[first] - extras[first] * dots[0])
+        of_b = repeated(aim * targets[first + 1] - extras[first + 1] * dots[1])
+        of_c = repeated(aim * targets[first + 2] - extras[first + 2] * dots[2])
+        of_d = repeated(aim * targets[first + 3] - extras[first + 3] * dots[3])
         for at in range(0, len(vector), LANES):
             some = of_a * load(other, a + at) + of_b * load(other, b + at)
             rest = of_c * load(other, c + at) + of_d * load(other, d + at)
             store(out, at, load(out, at) + (some + rest))
+    return bend
