@@ -33,14 +33,20 @@ def write_tables(batches: "Iterable[pl.DataFrame]", output: Path | None) -> None
 
 
 def show_frame(frame: "pl.DataFrame", title: str | None = None) -> None:
-    """Where reasons are shown, their figures would not leave them room."""
+    """A reason goes under its title, because a column of its own would leave neither any room."""
+    import polars as pl
+
     if "reason" in frame.columns:
-        frame = frame.drop("signals", "popularity", "baseline")
+        told = [name for name in ("title", "reason") if name in frame.columns]
+        shown = frame.columns[: frame.columns.index(told[0]) + 1]
+        frame = frame.with_columns(pl.concat_str(told, separator="\n  ", ignore_nulls=True).alias(told[0]))[shown]
     print_table(frame.columns, frame.iter_rows(), title)
 
 
 def _show(batches: "Iterable[pl.DataFrame]") -> None:
-    first = next(iter(batches))
-    show_frame(first.head(ROWS_ON_A_TERMINAL))
-    if len(first) > ROWS_ON_A_TERMINAL:
+    rows = next(batches := iter(batches))
+    while len(rows) <= ROWS_ON_A_TERMINAL and (more := next(batches, None)) is not None:
+        rows = rows.vstack(more)
+    show_frame(rows.head(ROWS_ON_A_TERMINAL))
+    if len(rows) > ROWS_ON_A_TERMINAL:
         note(f"These are the first {ROWS_ON_A_TERMINAL:,} rows. --output FILE or a pipe gets all.")

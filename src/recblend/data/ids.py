@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from recblend.record import Record
 # How a whole number looks after a trip through a float column.
 WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0+$"
 FEW = 256  # ids that a dictionary finds sooner than a join
+IDS_A_JOIN = 100_000  # Making the dictionary takes as long as several joins.
+MOST_JOINS = 8
 
 
 def id_text(value: Any) -> str:
@@ -30,6 +33,8 @@ def tidy_ids(ids: pl.Series | Iterable[Any]) -> pl.Series:
     """A column of ids as Int64 where it holds whole numbers, else as text spelled as `id_text` does."""
     if not isinstance(ids, pl.Series):
         values = list(ids)
+        if set(map(type, values)) == {int} and min(values) > -(2**63) and max(values) < 2**63:
+            return pl.Series(values, dtype=pl.Int64)
         whole = all(isinstance(value, int | np.integer) and abs(int(value)) < 2**63 for value in values)
         return pl.Series([int(value) for value in values], dtype=pl.Int64) if whole else _texts(values)
     if ids.dtype.is_float():
@@ -50,7 +55,11 @@ def as_numbers(texts: pl.Series) -> pl.Series:
 
 
 def _texts(values: list[Any]) -> pl.Series:
-    return pl.Series([None if value is None else id_text(value) for value in values], dtype=pl.String)
+    return pl.Series([None if _is_missing(value) else id_text(value) for value in values], dtype=pl.String)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float | np.floating) and np.isnan(value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +76,10 @@ class Ids(Record):
 
     def find(self, ids: pl.Series | Iterable[Any]) -> Ints:
         """Each id's position, or -1."""
-        if isinstance(ids, pl.Series | list | tuple) and len(ids) <= FEW:
+        if isinstance(ids, pl.Series | list | tuple) and len(ids) <= FEW and self._is_asked_often():
             few = ids.to_list() if isinstance(ids, pl.Series) else ids
+            if self.values.dtype == pl.Int64 and set(map(type, few)) == {int}:
+                return np.fromiter(map(self._positions_of_numbers.get, few, repeat(-1)), np.int32, len(few))
             return np.array([-1 if one is None else self._positions.get(id_text(one), -1) for one in few], np.int32)
         wanted = self._comparable(tidy_ids(ids))
         positions = pl.int_range(len(self), dtype=pl.Int32, eager=True)
@@ -85,6 +96,11 @@ class Ids(Record):
         parts = [self.values.cast(pl.String), added] if alike.has_nulls() else [self.values, alike]
         return Ids(pl.concat(parts, rechunk=True))
 
+    def _is_asked_often(self) -> bool:
+        """A command asks once, and should not wait for a dictionary of millions. A server asks all day."""
+        asked = self.__dict__["_asked"] = self.__dict__.get("_asked", 0) + 1
+        return asked > min(len(self) // IDS_A_JOIN, MOST_JOINS)
+
     def _comparable(self, ids: pl.Series) -> pl.Series:
         if ids.dtype == self.values.dtype:
             return ids
@@ -93,6 +109,10 @@ class Ids(Record):
     @cached_property
     def _positions(self) -> dict[str, int]:
         return dict(zip(self.values.cast(pl.String).to_list(), range(len(self)), strict=True))
+
+    @cached_property
+    def _positions_of_numbers(self) -> dict[int, int]:
+        return dict(zip(self.values.to_list(), range(len(self)), strict=True))
 
     def is_sound(self) -> bool:
         return self.values.dtype in (pl.Int64, pl.String) and not self.values.has_nulls()
