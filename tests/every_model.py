@@ -1,0 +1,49 @@
+"""Every named model, and some variants and nested hybrids, with settings that fit quickly."""
+
+import numpy as np
+import polars as pl
+from samples import sample_frames
+
+import recblend as rb
+from recblend.scoring.queries import Queries
+from recblend.storage.names import MODELS, model_class
+
+QUICK = {"fm": {"factors": 4, "iterations": 12}, "topics": {"topics": 4, "iterations": 3}}
+
+EVERY_MODEL = {name: model_class(name)(**QUICK.get(name, {})) for name in MODELS} | {
+    "ease-head": rb.EASE(head=40),
+    "ease-content": rb.EASE(content=5, damping=0.3),
+    "content-highest": rb.Content(mode="highest"),
+    "nested-blend": rb.Weighted(
+        [(rb.Switching(rb.EASE(), rb.Popular(), user_events=6), 2), (rb.TwoStep(rb.RP3(), rb.SVD(6)), 1)], learn=True
+    ),
+    "nested-turns": rb.Mixed(
+        [(rb.Cascade(rb.ItemKNN(), rb.MF(6), 12), 1), (rb.Weighted([rb.Sequence(), rb.Content()], item_ramp=3), 1)]
+    ),
+}
+
+# What the data must have.
+NEEDS = {
+    **dict.fromkeys(["bias", "mf", "fm"], frozenset({"ratings"})),
+    **dict.fromkeys(["trending", "sequence"], frozenset({"times"})),
+    **dict.fromkeys(["content", "content-highest", "content-ridge", "meta-level"], frozenset({"content"})),
+    **dict.fromkeys(["weighted", "switching", "two-step", "mixed", "cascade"], frozenset({"content"})),
+    "nested-turns": frozenset({"ratings", "times", "content"}),
+}
+
+
+def described_data(n_users=40, n_items=30):
+    """With ratings, times, user attributes and every kind of content block."""
+    events, items, users = sample_frames(n_users, n_items, most_events=16)
+    vectors = np.random.default_rng(0).normal(size=(n_items, 3)).round(2)
+    tags = events.head(40).select("user", "item", tag=pl.format("mood {}", pl.col("item") % 3))
+    return rb.load(events, [items.with_columns(look=pl.Series(vectors.tolist())), tags], users)
+
+
+def scores_of_members(rec):
+    """For each model in a blend of blends: some scores and, if it predicts them, ratings. No opinion is None."""
+    queries, items = Queries.of(rec.data, np.array([0, 5, -1], np.int32)), np.arange(1, 30, 4, dtype=np.int32)
+    for scorer in (member for team in rec.scorer.members for member in team.members):
+        answers = [scorer.score, scorer.predict] if scorer.predicts_ratings else [scorer.score]
+        scores = np.ravel([answer(queries, items) for answer in answers]).tolist()
+        yield [None if np.isnan(score) else round(score, 5) for score in scores]
