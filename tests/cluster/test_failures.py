@@ -74,6 +74,15 @@ def test_factors_and_lists_agree_after_a_worker_is_killed_midway(cluster, frames
     assert_frame_equal(ours.recommend(k=5), theirs.recommend(k=5), rel_tol=1e-3, abs_tol=1e-4)
 
 
+def test_work_meant_for_a_lost_worker_runs_on_another(cluster, kill_during):
+    from recblend.cluster.tasks import Tasks
+
+    tasks = Tasks(cluster.client, None)
+    kill_during("os:getppid", calls=1)
+    cluster.client.submit(lambda: os.getppid()).result(120)
+    assert [future.result(120) for future in tasks.each(abs, [-1, -2])] == [1, 2]
+
+
 def test_links_are_equal_after_a_worker_is_killed_midway(cluster, folder, kill_during):
     kill_during("recblend.cluster.links:strongest_products", calls=5)
     assert_frame_equal(cluster.train(folder, "rp3").recommend(), rb.train(rb.load(folder), "rp3").recommend())

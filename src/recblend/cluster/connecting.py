@@ -26,7 +26,8 @@ def connected(address: Any) -> Iterator[Any]:
         with _local_cluster() as cluster, distributed.Client(cluster, set_as_default=False) as client:
             yield client
     else:
-        with _client_of(address) as client:
+        # Dask would log a traceback for a lost scheduler, beside our one message.
+        with distributed.utils.silence_logging_cmgr(logging.CRITICAL), _client_of(address) as client:
             yield _checked(client)
 
 

@@ -77,11 +77,13 @@ class _Side:
         return basis
 
     def improve(self, fixed: "_Side", basis: Future) -> None:
-        common = fixed.blocks, basis, self.model.alpha, self.features, self.weights, self.penalty
-        self.blocks = self.tasks.each(_solved, self.preferences, self.blocks, self.spans, common=common)
+        tasks, common = self.tasks, (basis, self.model.alpha, self.features, self.weights, self.penalty)
+        copies = tasks.each(_stacked, [fixed.blocks] * min(tasks.workers, len(self.blocks)))  # one for each worker
+        others = [copies[place % len(copies)] for place in range(len(self.blocks))]
+        self.blocks = tasks.each(_solved, self.preferences, self.blocks, self.spans, others, common=common)
         if self.features is not None:
             arguments = self.weights, self.features, self.blocks, 1 / self.model.content
-            self.weights = self.tasks.submit(_regressed, *arguments)
+            self.weights = tasks.submit(_regressed, *arguments)
 
 
 def _preferences(shard: Dataset) -> Sparse:
@@ -118,7 +120,7 @@ def _solved(
     preferences: Sparse,
     block: Floats,
     span: slice,
-    others: Sequence[Floats],
+    others: Floats,
     basis: Basis,
     alpha: float,
     features: Sparse | None,
@@ -127,7 +129,7 @@ def _solved(
 ) -> Floats:
     own = _turned(block, basis)
     pull = None if features is None else sparse_times_dense(features.take(span), penalty * weights)
-    solve_rows(preferences, own, _stacked(others), basis[1], alpha, pull)
+    solve_rows(preferences, own, others, basis[1], alpha, pull)
     return own
 
 

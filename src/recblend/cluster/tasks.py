@@ -29,21 +29,21 @@ _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 class Tasks:
-    """One job's view of the cluster: the workers that it has when the job starts."""
+    """One job's view of the cluster. It is planned for the workers that there are when it starts."""
 
     def __init__(self, client: Client, threads: int | None) -> None:
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
         self._client, self._threads = client, threads
-        self._names = sorted((worker["name"] for worker in workers), key=str)  # A restarted worker keeps its name.
-        self.workers = max(len(workers), 1)
-        self.slots = max(sum(worker["nthreads"] for worker in workers), 1)
+        allotted = client.nthreads()
+        # Addresses, because submitting to the number of a worker that has gone breaks the scheduler.
+        self._addresses: list[str] = sorted(allotted)
+        self.workers, self.slots = max(len(allotted), 1), max(sum(allotted.values()), 1)
 
     def submit(self, work: Callable[..., Any], *arguments: Any, on: int | None = None) -> Future:
         """Futures among the arguments arrive as their values. Tasks `on` one number prefer one worker."""
         key = f"{getattr(work, '__name__', 'task').strip('_<>')}-{uuid.uuid4().hex}"
         place = {}
-        if on is not None and self._names:
-            place = {"workers": [self._names[on % self.workers]], "allow_other_workers": True}
+        if on is not None and self._addresses:
+            place = {"workers": [self._addresses[on % self.workers]], "allow_other_workers": True}
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             return self._client.submit(_run, self._threads, work, *arguments, key=key, **place)
 
@@ -63,13 +63,15 @@ class Tasks:
 
     def result(self, future: Future) -> Any:
         try:
-            return future.result()
+            value = future.result()
+            self._replace_lost_workers()
         except KilledWorker as error:
             raise RecblendError(
                 "One task ended several workers in a row, most likely for lack of memory. Give each worker more."
             ) from error
         except (CancelledError, CommClosedError) as error:
             raise RecblendError("The scheduler is gone, or has cancelled the job. Run the job again.") from error
+        return value
 
     def in_order(self, work: Callable[..., Any], shared: Future, jobs: Iterable[Any]) -> Iterator[Any]:
         """`work(shared, job)` for each job, with its notes raised here. Few are under way at a time."""
@@ -80,6 +82,11 @@ class Tasks:
                 yield self._with_notes(running.popleft())
         while running:
             yield self._with_notes(running.popleft())
+
+    def _replace_lost_workers(self) -> None:
+        alive = self._client.nthreads()
+        new = iter(sorted(alive.keys() - self._addresses))
+        self._addresses = [address if address in alive else next(new, address) for address in self._addresses]
 
     def _with_notes(self, future: Future) -> Any:
         value, notes = self.result(future)
