@@ -1,5 +1,6 @@
 """Where a command's table goes: a file, a pipe or the terminal."""
 
+import io
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,6 +28,9 @@ def write_tables(batches: "Iterable[pl.DataFrame]", output: Path | None) -> None
             table_writer(output)(batches, file)
     elif sys.stdout.isatty():
         _show(batches)
+    elif isinstance(sys.stdout.buffer, io.FileIO):  # PYTHONUNBUFFERED: a full disk would cut a write short unnoticed.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as file:
+            write_csv(batches, file)
     else:
         write_csv(batches, sys.stdout.buffer)
         sys.stdout.flush()
