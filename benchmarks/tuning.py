@@ -1,5 +1,6 @@
 """A search for the settings of `als`, beside irspack's own. Each winner then trains on all, and is tested."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,36 +10,42 @@ from benchmarks.inputs import REAL, K, dataset, matrix
 from benchmarks.ranking import NDCG, irspack, training
 
 TRIALS = 20
-SEED = 1
+SEEDS = 1, 2, 3  # One search's luck is as large as the gap between the tools.
 
 
-def _trials(shape: str) -> int:
-    return 2 if shape == "tiny" else TRIALS
+def _searches(shape: str, search: Callable[[int, int], Any], final: Callable[[Any], Job]) -> Job:
+    """Time and quality are means over the seeds."""
+    trials = 2 if shape == "tiny" else TRIALS
+    return Job(
+        lambda: [search(trials, seed) for seed in SEEDS],
+        lambda winners: float(np.mean([_mark(final(winner)) for winner in winners])),
+        len(SEEDS),
+    )
 
 
-def search(shape: str) -> Job:
+def recblend_search(shape: str) -> Job:
     import recblend as rb
 
     data = dataset(shape)
-    return Job(
-        lambda: rb.tune(data, "als", trials=_trials(shape), k=K, seed=SEED, threads=THREADS),
-        lambda tuned: _mark(training("ALS", shape, **vars(tuned.model))),
+    return _searches(
+        shape,
+        lambda trials, seed: rb.tune(data, "als", trials=trials, k=K, seed=seed, threads=THREADS).model,
+        lambda model: training("ALS", shape, **vars(model)),
     )
 
 
 def irspack_search(shape: str) -> Job:
-    """On as much data as recblend uses: a fifth is set aside, and a fifth of the rest validates."""
+    """Trains on as much data as recblend's trials do: a fifth is set aside, and a fifth of the rest validates."""
     from irspack import Evaluator, IALSRecommender
 
     events = matrix(shape)
-    lot = np.random.default_rng(SEED).random(events.nnz)
-    train, validation = (_part(events, kept) for kept in (lot < 0.64, (lot >= 0.64) & (lot < 0.8)))
-    return Job(
-        lambda: IALSRecommender.tune(
-            train, Evaluator(validation, cutoff=K), n_trials=_trials(shape), tuning_random_seed=SEED
-        )[0],
-        lambda settings: _mark(irspack("IALSRecommender", shape, **settings)),
-    )
+
+    def search(trials: int, seed: int) -> Any:
+        lot = np.random.default_rng(seed).random(events.nnz)
+        train, validation = (_part(events, kept) for kept in (lot < 0.64, (lot >= 0.64) & (lot < 0.8)))
+        return IALSRecommender.tune(train, Evaluator(validation, cutoff=K), n_trials=trials, tuning_random_seed=seed)[0]
+
+    return _searches(shape, search, lambda settings: irspack("IALSRecommender", shape, **settings))
 
 
 def _part(events: Any, kept: np.ndarray) -> Any:
@@ -53,4 +60,4 @@ def _mark(job: Job) -> float:
     return job.judge(job.run())
 
 
-ROWS = (Row("tune-als", (REAL,), NDCG, search, (Contender("irspack", irspack_search, 2),)),)
+ROWS = (Row("tune-als", (REAL,), NDCG, recblend_search, (Contender("irspack", irspack_search, 2),)),)

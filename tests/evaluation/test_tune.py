@@ -62,7 +62,7 @@ def test_what_an_evaluation_tests_on_changes_nothing(data, split):
 def test_weights_are_found_with_one_fit_of_each_member(data):
     Watched.fitted_on.clear()
     tuned = rb.tune(data, rb.Weighted([(Watched(), 0.95), (rb.EASE(), 0.05)]), trials=2)
-    assert len(Watched.fitted_on) == 2  # as given, and for all eleven blends
+    assert len(Watched.fitted_on) == 3 * 2  # in each fold: as given, and for all eleven blends
     assert tuned.model.members[1].weight >= 0.5 and list(tuned.changes) == ["members.1.weight", "members.2.weight"]
     assert rb.tune(data, tuned.model, trials=1).value == pytest.approx(tuned.value)
 
@@ -134,7 +134,7 @@ def test_the_ends_of_every_declared_range_are_valid_settings(name):
 
 def test_few_users_get_a_warning(data):
     with pytest.warns(rb.RecblendWarning, match="luck picks"):
-        rb.tune(data, "rp3", trials=1, split="new-users")
+        rb.tune(data, "rp3", trials=1, split="new-users", folds=1)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typer import Option
 
 from recblend.cli.cluster import Address, on_cluster
 from recblend.cli.console import note, print_table, progress_bars
-from recblend.cli.evaluate import FoldCount, Metric, Split
+from recblend.cli.evaluate import Metric, Split
 from recblend.cli.options import K, Seed, Spec, Threads
 from recblend.cli.reading import Interactions, Items, Liked, Reading, UserFeatures, reads_data
 from recblend.errors import SettingError
@@ -28,7 +28,9 @@ def tune(
     ] = None,
     liked: Liked = None,
     split: Split = None,
-    folds: FoldCount = 1,
+    folds: Annotated[
+        int | None, Option(metavar="N", help="Judge a trial on N cuts. By default 1, or 3 where users are few.")
+    ] = None,
     k: K = 10,
     metric: Metric = None,
     seed: Seed = 0,

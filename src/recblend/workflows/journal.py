@@ -1,6 +1,7 @@
 """The finished trials of a search, kept in a file so that it can go on after an interruption."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,12 @@ class Entry:
     model: Model
     value: float | None  # None where the model refused these settings
     seconds: float
+
+
+def best_of(entries: Iterable[Entry], minimise: bool) -> Entry:
+    """The first, of equals."""
+    judged = [entry for entry in entries if entry.value is not None]
+    return (min if minimise else max)(judged, key=lambda entry: entry.value or 0.0)
 
 
 @dataclass

@@ -24,7 +24,7 @@ from recblend.storage.atomic import PathLike
 from recblend.storage.specs import read_spec, spec_of, write_spec
 from recblend.workflows.contest import Mapper
 from recblend.workflows.evaluating import deciding_measure, seeded
-from recblend.workflows.journal import Entry, Journal, fingerprint
+from recblend.workflows.journal import Entry, Journal, best_of, fingerprint
 from recblend.workflows.proposing import Space, proposals
 from recblend.workflows.space import is_kept, search_space, starting_point, values_of, with_settings
 from recblend.workflows.validating import WEIGHTS, Candidate, Validation
@@ -40,7 +40,7 @@ def tune(
     trials: int | None = None,
     seconds: float | None = None,
     split: Split | None = None,
-    folds: int = 1,
+    folds: int | None = None,
     k: int = 10,
     metric: str | None = None,
     keep: Collection[str] = (),
@@ -58,10 +58,14 @@ def tune(
     data, start, kept = seeded(data, seed), read_spec(model), [keep] if isinstance(keep, str) else sorted(keep)
     budget = _Budget.of(trials, seconds, at_once)
     measure = deciding_measure(metric, (checked_k(k),), data)
-    validation = Validation(data, Folds(split or data.validation, folds), measure, kept, threads)
+    validation = Validation(
+        data, Folds(split or data.validation, 1 if folds is None else folds), measure, kept, threads
+    )
+    if folds is None:
+        validation = validation.steadied()
     space = _space_of(start, validation)
     _require_users(validation)
-    options = spec_of(start), validation.folds, measure.name, kept, version("recblend")
+    options = spec_of(start), validation.folds, validation.used, measure.name, kept, version("recblend")
     done = Journal.opened(journal, fingerprint(data, *options) if journal else "")
     with budget.watch(done.entries) as batch_size:
         while batch := _next_trials(start, space, validation, done.entries, batch_size()):
@@ -83,7 +87,7 @@ class Tuning:
 
     @property
     def model(self) -> Model:
-        """The best one tried; the first, of equals."""
+        """The best one tried."""
         return self._best.model
 
     @property
@@ -120,8 +124,7 @@ class Tuning:
 
     @property
     def _best(self) -> Entry:
-        judged = [entry for entry in self.entries if entry.value is not None]
-        return (min if self.measure.kind == "error" else max)(judged, key=lambda entry: entry.value or 0.0)
+        return best_of(self.entries, self.measure.kind == "error")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recblend.data.dataset import Dataset
-from recblend.data.splits import TUNING_STREAM, Cut, Folds
-from recblend.errors import RecblendError, SettingError
+from recblend.data.splits import TEST_SHARE, TUNING_STREAM, Cut, Folds
+from recblend.errors import DataError, RecblendError, SettingError
 from recblend.evaluation import metrics
 from recblend.evaluation.measures import Measure
 from recblend.evaluation.truth import Truth
@@ -25,6 +26,7 @@ from recblend.workflows.contest import checked_cut, predictions_of
 from recblend.workflows.space import is_kept, parts_of, rebuilt
 
 MOST_USERS = 10_000
+STEADY_USERS, FOLDS_FOR_FEW = 1_000, 3
 WEIGHTS = "weights"
 
 
@@ -46,13 +48,14 @@ class Validation:
     measure: Measure
     kept: Collection[str]
     threads: int | None
+    used: int | None = None  # how many of the folds, where not all
 
     @cached_property
     def cuts(self) -> list[Cut]:
         """What an evaluation with this split and seed would test on is set aside first, and never looked at."""
         rest = checked_cut(Folds(self.folds.split), self.data, 0).train
         folds = replace(self.folds, stream=TUNING_STREAM)
-        return [checked_cut(folds, rest, fold) for fold in range(folds.count)]
+        return [checked_cut(folds, rest, fold) for fold in range(self.used or folds.count)]
 
     @cached_property
     def questions(self) -> list[Questions]:
@@ -63,6 +66,16 @@ class Validation:
         by_ratings = self.measure.kind == "error"
         users = [cut.held_out.users for cut in self.cuts] if by_ratings else [one.users for one in self.questions]
         return len(np.unique(np.concatenate(users)))
+
+    def steadied(self) -> "Validation":
+        """With few users luck would pick among close settings, and trials are cheap: so more folds, if it has them."""
+        if self.judged_users >= STEADY_USERS:
+            return self
+        # Each fold trains on as much as one cut would: the best settings depend on how much data there is.
+        more = replace(self, folds=replace(self.folds, count=round(1 / TEST_SHARE)), used=FOLDS_FOR_FEW)
+        with suppress(DataError):
+            return more if more.judged_users else self
+        return self
 
     def open_blends(self, model: Model) -> list[str]:
         """The paths of the weighted hybrids whose weights are tuning's to choose."""
