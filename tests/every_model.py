@@ -1,10 +1,14 @@
 """Every named model, and some variants and nested hybrids, with settings that fit quickly."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 from samples import sample_frames
 
 import recblend as rb
+from recblend.auto.mending import Mended
+from recblend.auto.ranker import Forest, Network
 from recblend.scoring.queries import Queries
 from recblend.storage.names import MODELS, model_class
 
@@ -32,12 +36,25 @@ NEEDS = {
 }
 
 
-def described_data(n_users=40, n_items=30):
-    """With ratings, times, user attributes and every kind of content block."""
+def described_data(n_users=42, n_items=48):
+    """With ratings, times, user attributes and every kind of content block. Users are fewer than items."""
     events, items, users = sample_frames(n_users, n_items, most_events=16)
     vectors = np.random.default_rng(0).normal(size=(n_items, 3)).round(2)
     tags = events.head(40).select("user", "item", tag=pl.format("mood {}", pl.col("item") % 3))
     return rb.load(events, [items.with_columns(look=pl.Series(vectors.tolist())), tags], users)
+
+
+def with_every_part(auto, data):
+    """On little data, auto's scorer does without trees, a network and mended ratings. This gives it made-up ones."""
+    rng, count = np.random.default_rng(0), len(auto.ranker.weights)
+
+    def noise(*shape):
+        return rng.standard_normal(shape, np.float32) / 10
+
+    forest = Forest(rng.integers(count, size=(2, 3), dtype=np.int32), noise(2, 3), noise(2, 7))
+    ranker = replace(auto.ranker, forest=forest, network=Network(noise(2, count), noise(2), noise(2)))
+    mended = Mended.of(auto.ratings, data)
+    return replace(auto, ranker=ranker, ratings=replace(mended, weights=noise(len(mended.weights))))
 
 
 def scores_of_members(rec):

@@ -135,7 +135,8 @@ class Resemblance(Scorer):
         return replace(grown, catalogue=data.catalogue, vectors=vectors)
 
     def is_sound(self) -> bool:
-        return len(self.catalogue) == len(self.vectors)
+        columns = self.model._chosen(self.catalogue.blocks)
+        return len(self.catalogue) == len(self.vectors) and len(columns) == len(self.scales)
 
     def _weights(self, queries: Queries) -> Sparse:
         """Of the events that count, on items that have content."""

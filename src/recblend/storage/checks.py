@@ -7,6 +7,7 @@ import numpy as np
 
 from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
 from recblend.record import Record, layouts
+from recblend.scoring.settings import LARGEST
 
 DTYPES = {Floats: np.float32, Doubles: np.float64, Ints: np.int32, Longs: np.int64, Flags: np.bool_}
 
@@ -47,4 +48,6 @@ def _has_type(value: Any, hint: Any) -> bool:
             return False
         hints = arguments[:1] * len(value) if arguments[-1] is ... else arguments
         return len(hints) == len(value) and all(map(_has_type, value, hints))
-    return isinstance(value, int | float if hint is float else hint)
+    if hint is float and isinstance(value, int):
+        return abs(value) < LARGEST
+    return isinstance(value, hint)

@@ -1,0 +1,207 @@
+import json
+import lzma
+import os
+import pickle
+import struct
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from every_model import EVERY_MODEL, scores_of_members
+from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
+from samples import sample_dataset, sample_frames
+from xxhash import xxh3_128
+
+import recblend as rb
+from recblend.record import Record
+from recblend.storage.names import MODELS, model_class
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module")
+def rec():
+    return rb.train(sample_dataset(n_users=12, n_items=30), rb.EASE(head=8))
+
+
+@pytest.fixture
+def path(rec, tmp_path):
+    rec.save(tmp_path / "model.recblend")
+    return tmp_path / "model.recblend"
+
+
+@pytest.fixture
+def version_1(tmp_path):
+    (tmp_path / "version-1").write_bytes(lzma.decompress((HERE / "version-1.recblend.xz").read_bytes()))
+    return tmp_path / "version-1"
+
+
+def load_bytes(content, folder):
+    (folder / "other").unlink(missing_ok=True)
+    (folder / "other").write_bytes(content)
+    return rb.Recommender.load(folder / "other")
+
+
+def load_edited(path, edit):
+    """Takes the file apart and signs it again as docs/model-file.md describes."""
+    content = path.read_bytes()
+    (start,) = struct.unpack("<Q", content[-8:])
+    manifest = json.loads(content[start:-8])
+    edit(manifest)
+    body = content[28:start] + json.dumps(manifest).encode() + content[-8:]
+    return load_bytes(content[:12] + xxh3_128(body, seed=1).digest() + body, path.parent)
+
+
+def entry(manifest, key, value):
+    return next(one for one in manifest["objects"] if one.get(key) == value)
+
+
+def python(*arguments):
+    environment = os.environ | {"PYTHONPATH": str(HERE.parent)}
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, env=environment)
+
+
+def test_a_file_cut_short_anywhere_is_refused(path):
+    content = path.read_bytes()
+    for length in {*range(70), *range(0, len(content), 211), *range(len(content) - 12, len(content))}:
+        with pytest.raises(rb.ModelFileError, match="cut short" if length >= 8 else "not a recblend model"):
+            load_bytes(content[:length], path.parent)
+
+
+def test_a_flipped_bit_anywhere_is_refused(path):
+    content, rng = path.read_bytes(), np.random.default_rng(0)
+    for place in [*range(40), *rng.integers(len(content), size=200), *range(-8, 0)]:
+        flipped = bytearray(content)
+        flipped[place] ^= 1 << rng.integers(8)
+        with pytest.raises(rb.ModelFileError):
+            load_bytes(flipped, path.parent)
+    with pytest.raises(rb.ModelFileError, match="damaged"):
+        load_bytes(content + b"\n", path.parent)
+
+
+@pytest.mark.parametrize("content", [b"", b"user,item\n1,2\n" * 9, pickle.dumps(list(range(99))), bytes(999)])
+def test_a_foreign_file_is_named_as_such(content, tmp_path):
+    with pytest.raises(rb.ModelFileError, match="other is not a recblend model file"):
+        load_bytes(content, tmp_path)
+
+
+def test_a_missing_file_or_a_folder_is_named(tmp_path):
+    for path in tmp_path / "absent", tmp_path:
+        with pytest.raises(rb.ModelFileError, match=f"Cannot read {path}"):
+            rb.Recommender.load(path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(path):
+    content = path.read_bytes()
+    with pytest.raises(rb.ModelFileError, match=r"has format 2.*Upgrade"):
+        load_bytes(content[:8] + struct.pack("<I", 2) + content[12:], path.parent)
+
+
+def test_a_record_or_field_of_a_later_release_asks_for_an_upgrade(path):
+    with pytest.raises(rb.ModelFileError, match=r"'Telepathy'.*Upgrade"):
+        load_edited(path, lambda manifest: entry(manifest, "record", "Tally").update(record="Telepathy"))
+    with pytest.raises(rb.ModelFileError, match=r"'EASE\.flair'.*Upgrade"):
+        load_edited(path, lambda manifest: entry(manifest, "record", "EASE")["fields"].update(flair=1))
+
+
+def test_a_field_that_an_older_file_lacks_takes_its_default(rec, path):
+    older = load_edited(path, lambda manifest: entry(manifest, "record", "Dataset")["fields"].pop("split"))
+    assert_frame_equal(older.recommend(), rec.recommend())
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda manifest: manifest.clear(),
+        lambda manifest: manifest.update(items=29),
+        lambda manifest: manifest.update(objects=[]),
+        lambda manifest: manifest["objects"].pop(),
+        lambda manifest: manifest["objects"].reverse(),
+        lambda manifest: entry(manifest, "array", "int32").update(array="object"),
+        lambda manifest: entry(manifest, "array", "int32").update(shape=[10**12]),
+        lambda manifest: entry(manifest, "array", "int32").update(bytes=[0, 10**12]),
+        lambda manifest: entry(manifest, "table", "Series").update(bytes=[0, 64]),
+        lambda manifest: entry(manifest, "record", "Tally").update(fields={}),
+        lambda manifest: entry(manifest, "record", "Tally")["fields"].update(totals={"object": 10**6}),
+    ],
+)
+def test_a_wrong_manifest_with_a_right_checksum_is_refused(path, edit):
+    with pytest.raises(rb.ModelFileError, match="damaged"):
+        load_edited(path, edit)
+
+
+def test_wrong_sizes_types_and_indices_never_reach_a_kernel(tmp_path):
+    run = python(HERE / "tamper.py", tmp_path / "model")
+    lines = run.stdout.splitlines()
+    assert run.returncode == 0, (lines[-1:], run.stderr[-2000:])
+    assert [line for line in lines if "FAILED" in line] == []
+    assert Counter(line.split()[-1] for line in lines)["refused"] > 20 * len(EVERY_MODEL)
+
+
+def test_pitfall_21_a_file_of_version_1_gives_the_same_scores(version_1):
+    expected = [json.loads(line) for line in (HERE / "version-1.jsonl").read_text().splitlines()]
+    rec = rb.Recommender.load(version_1)
+    for (name, *scores), found in zip(expected, scores_of_members(rec), strict=True):
+        assert_allclose(np.array(found, float), np.array(scores, float), rtol=2e-3, atol=2e-4, err_msg=name)
+    grown = rec.update(items=pl.DataFrame({"item": [7], "genres": ["Polka"]}))
+    assert grown.recommend(users=[1], where={"genres": "Polka"}, explain=True)["item"].to_list() == [7]
+
+
+def test_pitfall_21_a_new_process_answers_with_no_data_and_no_training_library(version_1):
+    script = (
+        "import sys, recblend as rb; print(rb.Recommender.load(sys.argv[1]).recommend([1])['item'].to_list()); "
+        "print([name for name in ('sklearn', 'xgboost', 'pandas', 'optuna') if name in sys.modules])"
+    )
+    expected = rb.Recommender.load(version_1).recommend([1])["item"].to_list()
+    run = python("-c", script, version_1)
+    assert run.stdout.splitlines() == [str(expected), "[]"], run.stderr
+
+
+def test_no_two_records_have_one_name_in_a_file():
+    def descendants(kind):
+        return {kind}.union(*map(descendants, kind.__subclasses__()))
+
+    assert all(map(model_class, MODELS))
+    ours = [kind.saved_as for kind in descendants(Record) - {Record} if kind.__module__.startswith("recblend.")]
+    assert [name for name, count in Counter(ours).items() if count > 1] == []
+
+
+def test_a_users_own_model_is_saved_apart_from_one_of_the_same_name(tmp_path):
+    @dataclass(frozen=True)
+    class Popular(rb.Popular):
+        flair: int = 3
+
+    for model in Popular(5), rb.Popular():
+        rb.train(sample_dataset(), model).save(tmp_path / "model")
+        assert rb.Recommender.load(tmp_path / "model").model == model
+
+
+def test_a_loaded_model_outlives_the_replacement_of_its_file(rec, path):
+    loaded = rb.Recommender.load(path)
+    rb.train(sample_dataset(seed=4), "popular").save(path)
+    assert_frame_equal(loaded.recommend(), rec.recommend())
+    loaded.save(path)
+    assert_frame_equal(rb.Recommender.load(path).recommend(), rec.recommend())
+
+
+@pytest.mark.filterwarnings("ignore::recblend.RecblendWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_any_data_survives_saving_and_loading(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    events, *tables = sample_frames(int(rng.integers(2, 30)), 30, seed, ratings=seed & 1, times=seed & 2)
+    if seed & 4:
+        as_text = pl.col("^user$|^item$").cast(pl.String) + 'é,"☃'
+        events, *tables = (table.with_columns(as_text) for table in (events, *tables))
+    data = rb.load(events, *tables[: rng.integers(3)])
+    rec = rb.train(data, str(rng.choice(["ease", "als", "item-knn", "user-knn"])), seed=seed)
+    rec.save(tmp_path / "first")
+    loaded = rb.Recommender.load(tmp_path / "first")
+    assert_frame_equal(loaded.recommend(explain=True, k=2), rec.recommend(explain=True, k=2), check_exact=True)
+    loaded.save(tmp_path / "second")
+    assert_frame_equal(rb.Recommender.load(tmp_path / "second").recommend(), rec.recommend(), check_exact=True)
