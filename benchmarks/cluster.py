@@ -20,7 +20,7 @@ FACTORS = 64
 PARTS = 8
 LOOPBACK = "127.0.0.1"
 PENALTY = 150.0
-SPARK_PENALTY = 3.0  # Spark multiplies it by each user's or item's number of events.
+SPARK_PENALTY = 1.5  # Spark multiplies it by each user's or item's number of events.
 
 
 def parts(shape: str) -> Path:
