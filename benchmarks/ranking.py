@@ -13,7 +13,7 @@ SWEEPS, ALPHA, ALS_PENALTY = 10, 10.0, 70.0
 EASE_PENALTY = 200.0
 NEIGHBOURS = 100
 RP3_ALPHA, RP3_BETA = 1.0, 0.3
-VISITORS = 1000
+VISITORS = 5000
 NDCG = f"NDCG@{K}"
 
 
@@ -189,5 +189,5 @@ ROWS = [
         ),
     ),
     Row("evaluate", ("5m",), NDCG, evaluation, (Contender("irspack", irspack_evaluation, 2),)),
-    Row("visitor", ("5m",), NDCG, visitors, (Contender("implicit", implicit_visitors, 2, blas_threads=1),)),
+    Row("visitor", ("1m-sparse", "5m"), NDCG, visitors, (Contender("implicit", implicit_visitors, 2, blas_threads=1),)),
 ]

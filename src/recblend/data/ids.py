@@ -15,7 +15,7 @@ from recblend.record import Record
 
 # How a whole number looks after a trip through a float column.
 WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0+$"
-FEW = 256  # ids that a dictionary finds sooner than a join
+FEW = 4096  # ids that a dictionary finds sooner than a join
 IDS_A_JOIN = 100_000  # Making the dictionary takes as long as several joins.
 MOST_JOINS = 8
 
