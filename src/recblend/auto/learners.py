@@ -9,23 +9,11 @@ from recblend.arrays import Floats, Ints, Longs
 from recblend.auto.ranker import Forest, Network
 from recblend.kernels.evidence import choice_gradients
 from recblend.kernels.sparse import entries_of_rows
+from recblend.kernels.trees import DEPTH, FORKS
 
-K = dict(
-    l2=30.0,
-    units=32,
-    epochs=4,
-    rate=0.01,
-    decay=0.2,
-    depth=5,
-    rounds=60,
-    eta=0.16,
-    mcw=10,
-    col=0.4,
-    lam=50,
-    batch=32,
-    steps=400,
-)
-NEWTON_STEPS = 8
+RIDGE, NEWTON_STEPS = 30.0, 8
+UNITS, EPOCHS, LISTS_A_BATCH, RATE, DECAY = 32, 4, 32, 0.01, 0.2
+BINS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +40,11 @@ class Examples:
         return self.gradients(scores)[0]
 
 
-def learn_blend(examples: Examples, prior: Floats, spreads: Floats) -> Floats:
+def learn_blend(examples: Examples, prior: Floats, spreads: Floats, start: Floats) -> Floats:
     """Newton's method, with a ridge that draws the weights towards `prior`. A feature of spread 0 keeps its prior."""
     features, lengths = examples.features, np.diff(examples.bounds)
     free = np.flatnonzero(spreads)
-    ridge, weights = K["l2"] * spreads.astype(np.float64) ** 2, prior.copy()
+    ridge, weights = RIDGE * spreads.astype(np.float64) ** 2, start.copy()
 
     def cost(weights: Floats) -> float:
         return examples.loss(features @ weights) + ridge @ (weights - prior) ** 2 / 2
@@ -84,16 +72,16 @@ def learn_blend(examples: Examples, prior: Floats, spreads: Floats) -> Floats:
 def learn_network(
     examples: Examples, blend: Floats, spreads: Floats, rng: np.random.Generator
 ) -> tuple[Network, Floats]:
-    """By Adam with weight decay. Also gives its change to the blend's weights."""
-    count, units = len(blend), K["units"]
+    """By Adam with weight decay. The blend's weights learn along, and are given too."""
+    count = len(blend)
     scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)
-    inward = rng.standard_normal((count, units), np.float32) / count**0.5
-    learned = [inward, np.zeros(units, np.float32), np.zeros(units, np.float32), np.zeros(count, np.float32)]
+    inward = rng.standard_normal((count, UNITS), np.float32) / count**0.5
+    learned = [inward, np.zeros(UNITS, np.float32), np.zeros(UNITS, np.float32), np.zeros(count, np.float32)]
     _, offsets, outward, change = learned
     momenta, energies = [np.zeros_like(one) for one in learned], [np.zeros_like(one) for one in learned]
     shuffled = examples.take(rng.permutation(len(examples)).astype(np.int32))
-    batches = [shuffled.take(slice(start, start + K["batch"])) for start in range(0, len(examples), K["batch"])]
-    order = np.concatenate([rng.permutation(len(batches)) for _ in range(K["epochs"])])
+    batches = [shuffled.take(slice(start, start + LISTS_A_BATCH)) for start in range(0, len(examples), LISTS_A_BATCH)]
+    order = np.concatenate([rng.permutation(len(batches)) for _ in range(EPOCHS)])
     for step, number in enumerate(order.tolist(), 1):
         batch = batches[number]
         inputs = batch.features * scales
@@ -101,40 +89,39 @@ def learn_network(
         first = batch.gradients(batch.features @ blend + inputs @ change + active @ outward)[2]
         passed = (active > 0) * first[:, None]
         slopes = inputs.T @ passed * outward, passed.sum(axis=0) * outward, first @ active, first @ inputs
-        rate = K["rate"] * min(step / 20, 1 - step / len(order))
+        rate = RATE * min(step / 20, 1 - step / len(order))
         for values, slope, momentum, energy in zip(learned, slopes, momenta, energies, strict=True):
             momentum += 0.1 * (slope - momentum)
             energy += 0.01 * (slope * slope - energy)
-            values -= rate * (momentum / (np.sqrt(energy / (1 - 0.99**step)) + 1e-6) + K["decay"] * values)
-    return Network(np.ascontiguousarray(inward.T * scales), offsets, outward), change * scales
+            values -= rate * (momentum / (np.sqrt(energy / (1 - 0.99**step)) + 1e-6) + DECAY * values)
+    return Network(np.ascontiguousarray(inward.T * scales), offsets, outward), blend + change * scales
 
 
-def learn_forest(examples: Examples, blend: Floats, spreads: Floats, seed: int) -> Forest:
+def learn_forest(examples: Examples, blend: Floats, spreads: Floats, trees: int, seed: int) -> Forest:
     """On one thread, so that the trees are the same on any machine."""
     import xgboost
 
     used, start = np.flatnonzero(spreads).astype(np.int32), examples.features @ blend
     settings = {
-        "max_depth": K["depth"],
-        "eta": K["eta"],
-        "min_child_weight": K["mcw"],
-        "colsample_bytree": K["col"],
-        "lambda": K["lam"],
-        "max_bin": 64,
+        "max_depth": DEPTH,
+        "eta": 0.18,
+        "min_child_weight": 10,
+        "colsample_bytree": 0.4,
+        "lambda": 50,
+        "max_bin": BINS,
         "base_score": 0,
         "nthread": 1,
         "seed": seed,
     }
-    rows = xgboost.QuantileDMatrix(examples.features[:, used], max_bin=64, nthread=1)
-    booster = xgboost.train(settings, rows, K["rounds"], obj=lambda grown, _: examples.gradients(start + grown)[2:])
+    rows = xgboost.QuantileDMatrix(examples.features[:, used], max_bin=BINS, nthread=1)
+    booster = xgboost.train(settings, rows, trees, obj=lambda grown, _: examples.gradients(start + grown)[2:])
     return forest_of(json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"], used)
 
 
 def forest_of(trees: list[dict[str, list[float]]], used: Ints) -> Forest:
     """From XGBoost's JSON, where a leaf has no children and keeps its value in `split_conditions`."""
-    forks = 2 ** K["depth"] - 1
-    tested, thresholds = np.zeros((len(trees), forks), np.int32), np.zeros((len(trees), forks), np.float32)
-    values = np.zeros((len(trees), 2 * forks + 1), np.float32)
+    tested, thresholds = np.zeros((len(trees), FORKS), np.int32), np.zeros((len(trees), FORKS), np.float32)
+    values = np.zeros((len(trees), 2 * FORKS + 1), np.float32)
 
     def place(number: int, node: int, slot: int) -> float:
         tree = trees[number]
@@ -148,7 +135,7 @@ def forest_of(trees: list[dict[str, list[float]]], used: Ints) -> Forest:
             below = place(number, left, 2 * slot + 1), place(number, right, 2 * slot + 2)
             low, high = tree["sum_hessian"][left], tree["sum_hessian"][right]
             value = (low * below[0] + high * below[1]) / (low + high)
-        elif slot < forks:  # A leaf above the last level stands for all below it.
+        elif slot < FORKS:  # A leaf above the last level stands for all below it.
             place(number, node, 2 * slot + 1)
             place(number, node, 2 * slot + 2)
         values[number, slot] = value

@@ -8,6 +8,7 @@ from recblend.arrays import Doubles, Flags, Floats, Ints
 from recblend.auto.evidence import Evidence
 from recblend.data.splits import Cut
 from recblend.kernels.pool import run_blocks
+from recblend.kernels.select import highest_columns
 from recblend.kernels.sparse import Sparse
 from recblend.models.popular import Popular
 from recblend.scoring.quality import Hits, relevant_items
@@ -21,8 +22,8 @@ CUTOFF, FOLDS = 10, 4
 class Lesson:
     """A row for each list."""
 
-    users: Ints
-    folds: Ints  # lists that could give each other away share one
+    groups: Ints  # Lists that could give each other away share one: those of a user, or on the same new items.
+    folds: Ints
     items: Ints  # padded with -1
     features: Floats  # lists by features by items
     liked: Flags  # of each shortlisted item
@@ -51,8 +52,8 @@ class Lesson:
         items, features = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         choices = np.full(len(users), np.count_nonzero(evidence.pool), np.float32)
         popular = Hits.of(top_k(Popular().fit(cut.train), queries, CUTOFF).items, relevant).ndcg(CUTOFF)
-        folds = users % FOLDS if fold is None else np.full_like(users, fold)
-        return cls(users, folds, items, features, Hits.of(items, relevant).grades > 0, choices, popular, relevant)
+        groups, folds = (users, users % FOLDS) if fold is None else np.full((2, len(users)), fold, np.int32)
+        return cls(groups, folds, items, features, Hits.of(items, relevant).grades > 0, choices, popular, relevant)
 
     @classmethod
     def joined(cls, lessons: "list[Lesson | None]") -> "Lesson | None":
@@ -64,5 +65,5 @@ class Lesson:
 
     def ndcg(self, scores: Floats) -> Doubles:
         """Of each shortlist, in the order of these scores."""
-        order = np.argsort(np.where(self.items >= 0, -scores, np.inf), axis=1)[:, :CUTOFF]
+        order = highest_columns(np.where(self.items >= 0, scores, np.float32(-np.inf)), CUTOFF)[0]
         return Hits.of(np.take_along_axis(self.items, order, axis=1), self.relevant).ndcg(CUTOFF)

@@ -22,8 +22,9 @@ from recblend.scoring.protocol import Learned, Scorer
 from recblend.scoring.queries import Weighting
 
 REFERENCE_STREAM = 104
-REFERENCE_ITEMS, FACTORS, KIN, MOST_DONORS, MOST_BLOCKS = 128, 48, 30, 30_000, 4
+REFERENCE_ITEMS, FACTORS, KIN, MOST_DONORS, MOST_BLOCKS = 64, 48, 30, 30_000, 4
 COMPARED_FATES = 2
+WORDY = ("title", "text", "pairs")  # kinds of content in which a sequel or a variant shows
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class Teachers(Learned):
 
     def evidence(self, data: Dataset, length: int, pool: Flags | None = None) -> Evidence:
         pool = ~self.known if pool is None else pool
-        kin, kinship = self._kin(pool)
+        kin, kinship = self._kin(self.profile.vectors, pool, 0.02)
         factors, fates = np.nan_to_num(self.factors), np.nan_to_num(self.fates)
         predicted = sparse_times_dense(self.ridge.features, self.coefficients)
         borrowed, rank = np.ascontiguousarray(predicted[:, : len(self.strengths)]), len(self.strengths)
@@ -92,18 +93,22 @@ class Teachers(Learned):
             Trait("prospects of such content", "content", values, compared=place < COMPARED_FATES)
             for place, values in enumerate(prospects)
         ]
+        for block in [block for block in data.catalogue.blocks if block.kind in WORDY][:2]:
+            namesakes, closeness = self._kin(block.matrix(tfidf=True).unit_rows(), pool, 0.2)
+            theirs = sparse_times_dense(namesakes, fates).T[COMPARED_FATES:]
+            traits += [Trait("prospects of such content", "content", values) for values in (*theirs, closeness)]
         for block in data.catalogue.blocks[:MOST_BLOCKS]:
             traits.append(Trait("prospects of such content", "content", np.log1p(block.matrix().lengths)))
         return Evidence(signals, Traits.of(traits, self.clock), pool, length, self.reference)
 
-    def _kin(self, pool: Flags) -> tuple[Sparse, Floats]:
+    def _kin(self, vectors: Sparse, pool: Flags, doubt: float) -> tuple[Sparse, Floats]:
         """The weights of the known items most like each new one, and the log of how alike they are in all."""
-        vectors, wanted = self.profile.vectors, pool.copy()
+        wanted = pool.copy()
         wanted[self.reference] = True
         left, right = (vectors.where(np.repeat(rows, vectors.lengths)) for rows in (wanted, self.donors))
         cosines = strongest_products(left, right.transposed(), KIN)
         kin = cosines.with_values(cosines.values**3)
-        mass = kin.row_sums() + 0.02
+        mass = kin.row_sums() + doubt
         return kin.scaled(rows=1 / mass), np.log(mass)
 
     def _asking(self, links: Links) -> Scorer:

@@ -1,13 +1,13 @@
 """A linear blend of the features, corrected by boosted trees and by a small network."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 
 from recblend.arrays import Floats, Ints
-from recblend.kernels.trees import add_trees, credit_features
+from recblend.kernels.trees import FORKS, add_trees, credit_features
 from recblend.record import Record
 
 
@@ -19,18 +19,12 @@ class Forest(Record):
     thresholds: Annotated[Floats, "trees forks"]
     values: Annotated[Floats, "trees nodes"]
 
-    @classmethod
-    def mean(cls, forests: Sequence["Forest"], factor: float) -> "Forest":
-        tested, thresholds, values = (np.concatenate(parts) for parts in zip(*(f.arrays for f in forests), strict=True))
-        return cls(tested, thresholds, values * np.float32(factor / len(forests)))
-
     @property
     def arrays(self) -> tuple[Ints, Floats, Floats]:
         return self.tested, self.thresholds, self.values
 
     def is_sound(self) -> bool:
-        forks = self.tested.shape[1]
-        return forks % 2 == 1 and self.values.shape[1] == 2 * forks + 1
+        return (self.tested.shape[1], self.values.shape[1]) == (FORKS, 2 * FORKS + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +35,9 @@ class Network(Record):
     offsets: Annotated[Floats, "units"]
     outward: Annotated[Floats, "units"]
 
-    @classmethod
-    def mean(cls, networks: Sequence["Network"], factor: float) -> "Network":
-        inward, offsets, outward = (
-            np.concatenate([getattr(one, name) for one in networks]) for name in ("inward", "offsets", "outward")
-        )
-        return cls(inward, offsets, outward * np.float32(factor / len(networks)))
+    @property
+    def arrays(self) -> tuple[Floats, Floats, Floats]:
+        return self.inward, self.offsets, self.outward
 
     def score(self, centred: Floats) -> Floats:
         units = self.inward @ centred
@@ -71,6 +62,19 @@ class Ranker(Record):
     forest: Forest | None = None
     network: Network | None = None
 
+    @classmethod
+    def mean(cls, rankers: Sequence["Ranker"]) -> "Ranker":
+        """Of rankers with the same centres."""
+
+        def pooled(parts: list[Forest | Network | None]) -> Any:
+            if not (some := [part for part in parts if part is not None]):
+                return None
+            *shape, outputs = map(np.concatenate, zip(*(part.arrays for part in some), strict=True))
+            return type(some[0])(*shape, outputs / np.float32(len(parts)))  # type: ignore[call-arg]
+
+        forest, network = pooled([one.forest for one in rankers]), pooled([one.network for one in rankers])
+        return cls(np.mean([one.weights for one in rankers], axis=0), rankers[0].centres, 0.0, forest, network)
+
     def score(self, features: Floats) -> Floats:
         """From queries by features by items."""
         centred = features - self.centres[:, None]
@@ -90,9 +94,6 @@ class Ranker(Record):
         if self.forest is not None:
             credits += credit_features(centred, *self.forest.arrays)
         return credits
-
-    def raised(self, amount: float) -> "Ranker":
-        return replace(self, level=self.level + float(amount))
 
     def is_sound(self) -> bool:
         count, forest = len(self.weights), self.forest

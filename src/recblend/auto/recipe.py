@@ -56,7 +56,7 @@ class Auto(Model):
                 lessons["new items"] = teachers.evidence(data, self.shortlist), self._rehearse_new_items(data)
             rankers, verdicts = {}, {}
             for case, (known, parts) in track(lessons.items(), "Teaching the rankers"):
-                rankers[case], verdicts[case] = teach(Lesson.joined(parts), known, rng, gate=case != "new items")
+                rankers[case], verdicts[case] = teach(Lesson.joined(parts), known, rng)
                 parts.clear()
             newcomers = teachers and Newcomers(
                 teachers, lessons["new items"][0], rankers["new items"], bonuses_for(data)

@@ -24,7 +24,7 @@ from recblend.scoring.protocol import Scorer, picked
 from recblend.scoring.queries import Queries, Weighting
 
 SIGNALS_TRACED, ITEMS_TRACED = 4, 3
-CONTENT_IN_SIMILARITY = 0.4
+CONTENT_IN_SIMILARITY = 0.7
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recblend.auto.clock import Contemporary
+from recblend.auto.echoes import Echoes
 from recblend.auto.evidence import Signal
 from recblend.data.catalogue import Catalogue
 from recblend.data.dataset import Dataset, Validation
@@ -82,6 +83,7 @@ class Plan:
         yield Signal("als", "collaborative", ALS(48, 5, alpha=40).fit(data), pull)
         if data.feedback.has_ratings:
             yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")))
+            yield Signal("ease", "collaborative", replace(self.ease, values="centred", content=0).fit(data))
             yield Signal("predicted rating", "collaborative", MF().fit(data))
         if self.is_ordered:
             yield Signal("ease, lately", "collaborative", _lately(ease, 1), timed=True)
@@ -96,7 +98,8 @@ class Plan:
             following = Sequence(3, backward=0, beta=0.5, neighbours=100, values="seen").fit(data)
             yield Signal("sequence", "collaborative", Sequence(backward=0).fit(data), 1.0, timed=True)
             yield Signal("sequence", "collaborative", _lately(around, 4), 0.5, timed=True)
-            yield Signal("sequence", "collaborative", _lately(following, 1), timed=True)
+            yield Signal("sequence", "collaborative", _lately(following, 1), 0.5, timed=True)
+            yield Signal("echoes", "collaborative", Echoes.of(data), 2.0, timed=True)
             yield Signal("sequence", "collaborative", _lately(following, 6), timed=True)
             yield Signal("als, lately", "collaborative", _lately(sittings, 3), timed=True)
         else:
@@ -114,7 +117,6 @@ class Plan:
         ridge = ContentRidge(prior=0).fit(data)
         yield Signal("content-ridge", "content", ridge, 0.3 if data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0)
         yield Signal("content", "content", Content().fit(data))
-        yield Signal("content", "content", Content("highest", numbers=False).fit(data))
         if data.feedback.has_ratings:
             yield Signal("content-ridge", "content", replace(ridge, weighting=Weighting("centred")))
         if self.is_ordered:

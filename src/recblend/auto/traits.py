@@ -9,7 +9,7 @@ import numpy as np
 from recblend.arrays import Doubles, Floats, Ints
 from recblend.auto.clock import TICKS, Clock
 from recblend.data.dataset import Dataset
-from recblend.kernels.evidence import compare_traits
+from recblend.kernels.evidence import compare_traits, pick_traits
 from recblend.scoring.explanation import Kind
 from recblend.scoring.protocol import Learned
 from recblend.scoring.queries import Queries, Weighting
@@ -43,9 +43,10 @@ class Traits(Learned):
     def counted(cls, data: Dataset) -> Self:
         """From the events of each item."""
         histories, feedback = data.histories, data.feedback
+        per_event = 1e5 / max(len(histories.items), 1)  # so that cuts of different sizes agree
         traits = [
             *number_traits(data),
-            Trait("popular", "popularity", np.log1p(histories.item_counts), compared=True),
+            Trait("popular", "popularity", np.log(per_event * (histories.item_counts + 1)), compared=True),
             Trait("its audience", "collaborative", audience_of(data)),
             Trait("how well it is liked", "popularity", mean_by_item(data, feedback.preference(histories.values), 3)),
         ]
@@ -61,22 +62,28 @@ class Traits(Learned):
     @cached_property
     def labels(self) -> tuple[Label, ...]:
         against_user = [label for label in self.item_labels[: self.compared] for _ in range(3)]
-        user: list[Label] = [("the user", "baseline")] * (2 if self.clock is None else 5)
+        against_user *= 1 if self.clock is None else 2  # the whole history, then its latest events
+        user: list[Label] = [("the user", "baseline")] * (2 if self.clock is None else 6)
         return (*self.item_labels, *against_user, *user)
 
     def write(self, queries: Queries, items: Ints, out: Floats, first: int) -> None:
         """Into the features from `first` to the last, one for each label."""
         histories, likes = queries.histories, queries.weights(Weighting("positive"))
-        compare_traits(self.table, self.compared, *likes.arrays, items, out, first)
+        pick_traits(self.table, items, out, first)
+        row = first + len(self.item_labels)
+        compare_traits(self.table, self.compared, *likes.arrays, out, first, row)
         lengths = histories.lengths
         user = [np.log1p(lengths), (likes.row_sums() + 1) / (lengths + 1)]
         if self.clock is not None:
+            lately = queries.weights(Weighting("seen", 3.0))
+            compare_traits(self.table, self.compared, *lately.arrays, out, first, row + 3 * self.compared)
+            mood = (lately.with_values(lately.values * likes.values).row_sums() + 0.5) / (lately.row_sums() + 0.5)
             start = end = alone = np.zeros(len(lengths), np.float32)
             if histories.times is not None and len(histories.times):
                 ends = np.array([histories.indptr[:-1], histories.indptr[1:] - 1]) * (lengths > 0)
                 start, end = self.clock.read(histories.times[ends]) * (lengths > 0)
                 alone = queries.weights(Weighting("seen", 1.0)).values[ends[1]] * (lengths > 0)  # less in a basket
-            user += [np.log(1 - end + 1 / TICKS), np.log(end - start + 1 / TICKS), alone]
+            user += [np.log(1 - end + 1 / TICKS), np.log(end - start + 1 / TICKS), alone, mood]
         out[:, -len(user) :] = np.array(user).T[:, :, None]
 
     def extend(self, data: Dataset) -> Self:

@@ -11,26 +11,19 @@ KNEE = 0.3  # Scores below this share of the usual size stay about linear.
 
 
 @kernel
-def _moments(scores: Floats) -> tuple[float, float]:
-    """The mean and the inverse spread, with no opinion as 0. Scores that differ by rounding alone have no spread."""
-    total, squares = 0.0, 0.0
-    for place in range(len(scores)):
-        score = np.float64(scores[place] if scores[place] == scores[place] else ZERO)
-        total += score
-        squares += score * score
-    mean, size = total / max(len(scores), 1), squares / max(len(scores), 1)
-    variance = size - mean * mean
-    return mean, 1 / np.sqrt(variance) if variance > 1e-6 * size + 1e-24 else 0.0
-
-
-@kernel
 def add_standardised(totals: Floats, scores: Floats, weight: float) -> None:
+    """No opinion counts as 0. Scores that differ by rounding alone add nothing."""
     for query in range(len(scores)):
-        row, total = scores[query], totals[query]
-        mean, scale = _moments(row)
-        centre, factor = np.float32(mean), np.float32(weight * scale)
+        row, total, sums, squares = scores[query], totals[query], ZERO, ZERO
         for item in range(len(row)):
-            total[item] += ((row[item] if row[item] == row[item] else ZERO) - centre) * factor
+            score = row[item] if row[item] == row[item] else ZERO
+            sums += score
+            squares += score * score
+        mean, size = np.float32(sums / len(row)), squares / len(row)
+        variance = size - mean * mean
+        factor = np.float32(weight / np.sqrt(variance) if variance > 1e-4 * size + 1e-24 else 0)
+        for item in range(len(row)):
+            total[item] += ((row[item] if row[item] == row[item] else ZERO) - mean) * factor
 
 
 @kernel
@@ -57,32 +50,37 @@ def compress(scores: Floats, reference: Longs, out: Floats) -> None:
 
 
 @kernel
-def compare_traits(
-    traits: Floats, compared: int, indptr: Longs, history: Ints, weights: Floats, items: Ints, out: Floats, first: int
-) -> None:
-    """Writes each item's traits; then, for the first `compared`, how far it lies from the mean of the user's items,
-    how far in their standard deviations, and how far beyond their highest."""
-    count = traits.shape[1]
+def pick_traits(traits: Floats, items: Ints, out: Floats, first: int) -> None:
     for query in range(len(items)):
         for place, item in enumerate(items[query]):
-            for trait in range(count):
+            for trait in range(traits.shape[1]):
                 out[query, first + trait, place] = traits[item, trait]
+
+
+@kernel
+def compare_traits(
+    traits: Floats, compared: int, indptr: Longs, history: Ints, weights: Floats, out: Floats, picked: int, first: int
+) -> None:
+    """For each trait, already in `out` from `picked` on: how far an item lies from the weighted mean of the user's
+    items, how far in their standard deviations, and how far beyond the highest of those that have any weight."""
+    for query in range(len(out)):
         for trait in range(compared):
             mass, total, squares, highest = 1e-3, 0.0, 0.0, -np.inf
             for event in range(indptr[query], indptr[query + 1]):
-                value = traits[history[event], trait]
-                mass += weights[event]
-                total += weights[event] * value
-                squares += weights[event] * value * value
-                highest = max(highest, value)
-            mean = total / mass
-            spread = np.sqrt((max(squares - total * mean, 0.0) + 0.5) / (mass + 0.5))
-            highest = highest if highest > -np.inf else 0.0
-            own, row = out[query, first + trait], first + count + 3 * trait
+                if weights[event] > 0:
+                    value = traits[history[event], trait]
+                    mass += weights[event]
+                    total += weights[event] * value
+                    squares += weights[event] * value * value
+                    highest = max(highest, value)
+            mean, top = np.float32(total / mass), np.float32(highest if highest > -np.inf else 0)
+            scale = np.float32(1 / np.sqrt((max(squares - total * mean, 0.0) + 0.1) / (mass + 0.1)))
+            own, row = out[query, picked + trait], first + 3 * trait
+            above, apart, beyond = out[query, row], out[query, row + 1], out[query, row + 2]
             for place in range(len(own)):
-                out[query, row, place] = own[place] - mean
-                out[query, row + 1, place] = np.sqrt(abs(own[place] - mean) / spread)
-                out[query, row + 2, place] = max(own[place] - highest, -1.0)
+                above[place] = own[place] - mean
+                apart[place] = np.sqrt(abs(own[place] - mean) * scale)
+                beyond[place] = max(own[place] - top, np.float32(-1))
 
 
 @kernel

@@ -122,6 +122,16 @@ def at_least(_: Any, lanes: Any, floor: Any) -> Any:
 
 
 @intrinsic
+def where_below(_: Any, lanes: Any, limit: Any, low: Any, high: Any) -> Any:
+    """Lane by lane, `low` where `lanes` is below the limit, else `high`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
+
+    return low(lanes, limit, low, high), emit
+
+
+@intrinsic
 def lowest_lane(_: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.true_bit)

@@ -127,3 +127,9 @@ def replace_least(heap: Longs, size: int, key: int) -> None:
         heap[place] = heap[child]
         place = child
     heap[place] = key
+
+
+def highest_columns(scores: Floats, k: int) -> tuple[Ints, Floats]:
+    """`select_best` where every column is eligible."""
+    nothing_barred = np.zeros(len(scores) + 1, np.int64), np.empty(0, np.int32)
+    return select_best(scores, np.ones(scores.shape[1], np.bool_), *nothing_barred, k)
