@@ -167,7 +167,7 @@ class Recommender(Record):
         if not explain:
             return frame
         reasons = [reason.row() for row in range(len(queries)) for reason in self.reasons(queries, lists, row)]
-        return frame.hstack(pl.DataFrame(reasons, schema=REASON_SCHEMA))  # type: ignore[arg-type]
+        return frame.hstack(pl.DataFrame(reasons, schema=REASON_SCHEMA))
 
     def predict(self, pairs: Any, reading: Reading = AS_IT_COMES) -> pl.DataFrame:
         """`user`, `item` and `prediction` for each row of a table, or each `(user, item)` of a list."""
