@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 from starlette.testclient import TestClient
 
 from recblend.server.app import application
@@ -34,7 +34,7 @@ def launched(folder, *arguments, **variables):
     try:
         until(lambda: "Ctrl-C" in log.read_text() or process.poll() is not None, 400)
         assert process.poll() is None, log.read_text()
-        with httpx.Client(
+        with httpx2.Client(
             base_url=re.search(r"http://[\d.]+:\d+", log.read_text())[0], trust_env=False, timeout=60
         ) as client:
             client.process, client.log = process, log.read_text

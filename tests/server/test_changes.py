@@ -6,11 +6,13 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from samples import sample_dataset
 from serving import history, in_process, items_of, listed, ok, post, until
 
 import recblend as rb
 from recblend.cli import main
 from recblend.server import live
+from recblend.storage.names import MODELS
 
 
 def retrain(files, log, store, output, *options):
@@ -171,3 +173,17 @@ def test_a_put_that_a_later_model_cannot_take_stops_nothing(files, rated, sqlite
         assert listed(client, 1, where="price=3.5") == [901]
         assert listed(client, 1, only=[900]) == [900]
         assert "holds numbers" in client.put("/v1/items/902", json={"price": "ask us"}).json()["detail"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_takes_every_kind_of_change(name, tmp_path, sqlite):
+    rb.train(sample_dataset(), name).save(tmp_path / "model")
+    with in_process(tmp_path / "model", sqlite) as client:
+        first, second, *_ = listed(client, 1)
+        ok(post(client, {"user": 1, "item": first, "rating": 5}, {"user": "new", "item": "unheard of"}))
+        ok(client.delete(f"/v1/items/{second}"))
+        ok(client.delete("/v1/users/2"))
+        ok(client.put("/v1/items/900", json={"title": "The ghost fog", "genres": "Horror"}))
+        everything = listed(client, 1, k=100, explain=True)
+        assert 900 in everything and not {first, second} & set(everything)
+        assert listed(client, 2) == listed(client, "stranger")

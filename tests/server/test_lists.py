@@ -9,7 +9,7 @@ import pytest
 from serving import history, in_process, items_of, listed, ok, post
 
 import recblend as rb
-from recblend.server import messages
+from recblend.server import messages, scoring
 from recblend.server.answers import Question
 
 
@@ -116,6 +116,24 @@ def test_odd_ids_come_back_as_they_went_in(client, odd):
     ok(post(client, {"user": odd, "item": odd}))
     assert list(history(client, path)) == [odd]
     assert odd not in listed(client, path, k=100)
+
+
+def test_one_id_of_text_leaves_the_others_numbers(client):
+    ok(post(client, {"user": "text", "item": "more text"}))
+    ok(client.put("/v1/items/900", json={}))
+    (row,) = ok(client.post("/v1/predictions", json={"pairs": [{"user": 1, "item": 101}]}))["predictions"]
+    assert (row["user"], row["item"]) == (1, 101)
+
+
+def test_a_slow_batch_is_spread_over_threads_with_the_same_answers(client, rated, monkeypatch):
+    monkeypatch.setattr(scoring, "SHORT_JOB", 0)
+    recommender, live = rb.Recommender.load(rated), client.service.live
+    cases = [{"user": user} for user in range(1, 8)] + [{"user": 1, "where": {"colour": "red"}}]
+    questions = [Question.of(messages.Asking(**case), live.data.feedback) for case in cases]
+    *answers, refusal = asyncio.run(scoring.Scoring(4).answers(live, questions))
+    assert isinstance(refusal, rb.SettingError)
+    for case, answer in zip(cases, answers, strict=False):
+        assert_same(answer, expected(recommender, case))
 
 
 def test_browsing(client):

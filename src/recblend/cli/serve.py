@@ -42,7 +42,7 @@ def serve(
     require_server()
     from recblend.server import running
 
-    def announce(url: str, store: str) -> None:
+    def announce(store: str, url: str) -> None:
         note(f"Serving {model} at {url} (store: {store}). Ctrl-C stops it.")
 
     running.serve(model, host, port, store, api_key, workers, announce)
@@ -55,7 +55,7 @@ def explore(trained: "Recommender") -> None:
 
     from recblend.server import running
 
-    def announce(url: str, store: str) -> None:
+    def announce(store: str, url: str) -> None:
         note(f"The explorer is at {url}. Ctrl-C stops it.")
         webbrowser.open(url)
 

@@ -24,7 +24,8 @@ class StoreMark(Record):
     store: str  # its identity
     position: int
     withdrawn: Ids  # deleted items: still learned from, and never listed
-    numbered: bool  # whether the items' ids were all numbers before the store added any
+    numbered_users: bool  # whether their ids were all numbers before the store added any
+    numbered_items: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,10 +4,10 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from recblend.arrays import Flags
 from recblend.data.feedback import Feedback
@@ -19,7 +19,7 @@ from recblend.scoring.topk import Lists
 from recblend.server.changes import Change
 from recblend.server.live import Live
 from recblend.server.messages import Asking, Listing, Pair, QueryFilters, SimilarQuery, UserQuery, cursor_of
-from recblend.server.shelf import Shelf, typed
+from recblend.server.shelf import Shelf
 
 Answer = dict[str, Any]
 # Set up on the event loop, from what is live at that moment. It can then run on any thread.
@@ -86,7 +86,7 @@ class Wish:
         style = Style(filters, listing.include_seen, listing.diversity, timed, listing.explain)
         return cls(listing, style, listing.shown())
 
-    @property
+    @cached_property
     def depth(self) -> int:
         return len(self.shown) + self.listing.offset + self.listing.k
 
@@ -112,7 +112,7 @@ def lists_job(live: Live, questions: Sequence[Question]) -> Job:
         rows = zip(
             lists.items.tolist(), lists.scores.tolist(), recommender.sources(queries, lists).tolist(), strict=True
         )
-        answers = []
+        answers: list[Answer] = []
         for row, ((asker, wish), (items, scores, sources)) in enumerate(zip(questions, rows, strict=True)):
             places, cursor = _page(shelf, items, wish)
             cards = shelf.cards([items[place] for place in places], wish.listing.details)
@@ -188,7 +188,7 @@ def predictions_job(live: Live, pairs: Sequence[Pair]) -> Job:
     def answer() -> Answer:
         data = recommender.data
         ratings = recommender.ratings(queries, np.array([rows[one] for one in users], np.int32), data.items.find(items))
-        columns = typed(users, data.users.values.dtype == pl.Int64), shelf.typed(items), ratings.tolist()
+        columns = shelf.typed_users(users), shelf.typed(items), ratings.tolist()
         return {"predictions": [{"user": u, "item": i, "prediction": p} for u, i, p in zip(*columns, strict=True)]}
 
     return answer

@@ -1,15 +1,20 @@
 """Does the work of many requests at once: one matrix product for their lists, one commit for their writes."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+# After a long batch of several, a short pause lets its answers go out and makes the next one fuller.
+LONG_BATCH, LONGEST_PAUSE = 0.015, 0.01  # seconds
+PAUSE_SHARE = 0.1
+
 
 class Batcher(Generic[T, R]):
-    """Nothing waits for a batch to fill: a batch is whatever arrived while the one before it ran.
+    """A batch is whatever arrived while the one before it ran, so a lone request never waits for company.
 
     `work` gives a result or an exception for each task. If it raises, so does every request of the batch.
     """
@@ -32,6 +37,7 @@ class Batcher(Generic[T, R]):
     async def _run(self) -> None:
         try:
             while futures := list(self._waiting)[: self._most]:
+                start = time.perf_counter()
                 try:
                     results = await self._work([self._waiting.pop(future) for future in futures])
                 except Exception as error:
@@ -43,5 +49,7 @@ class Batcher(Generic[T, R]):
                         future.set_exception(result)
                     else:
                         future.set_result(result)
+                if len(futures) > 1 and (taken := time.perf_counter() - start) > LONG_BATCH:
+                    await asyncio.sleep(min(PAUSE_SHARE * taken, LONGEST_PAUSE))
         finally:
             self._runner = None

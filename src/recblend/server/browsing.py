@@ -12,7 +12,6 @@ from recblend.data.dataset import Dataset
 from recblend.server.answers import Answer, Job
 from recblend.server.live import Live
 from recblend.server.messages import MAX_ID, MAX_LIST, K, Request
-from recblend.server.shelf import typed
 
 MOST_FACETS, MOST_VALUES = 4, 60
 
@@ -63,12 +62,12 @@ def items_job(live: Live, search: Search) -> Job:
 
 
 def users_job(live: Live, search: Search) -> Job:
-    data, erased = live.data, list(live.erased)
+    data, shelf, erased = live.data, live.shelf, list(live.erased)
 
     def answer() -> Answer:
         ids = data.users.values.cast(pl.String)
         wanted = ids.str.starts_with(search.q.strip()) & ~ids.is_in(erased) & pl.Series(data.histories.lengths > 0)
-        return {"users": typed(ids.filter(wanted).head(search.k), data.users.values.dtype == pl.Int64)}
+        return {"users": shelf.typed_users(ids.filter(wanted).head(search.k))}
 
     return answer
 

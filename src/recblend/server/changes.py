@@ -86,8 +86,8 @@ class Digest:
         return replace(mark, position=max(mark.position, self.position), withdrawn=withdrawn)
 
 
-def first_mark(store: str, items: pl.Series) -> StoreMark:
-    return StoreMark(store, 0, Ids.of([]), items.dtype == pl.Int64)
+def first_mark(store: str, users: Ids, items: Ids) -> StoreMark:
+    return StoreMark(store, 0, Ids.of([]), users.values.dtype == pl.Int64, items.values.dtype == pl.Int64)
 
 
 def values_of(ratings: Floats, weights: Floats, feedback: Feedback) -> Floats:

@@ -129,6 +129,6 @@ def _stacked(rows: Sequence[Histories]) -> Histories:
         bounds_of([len(row.items) for row in rows]),
         np.concatenate([row.items for row in rows]),
         np.concatenate([row.values for row in rows]),
-        None if rows[0].times is None else np.concatenate([row.times for row in rows]),  # type: ignore[misc]
+        None if rows[0].times is None else np.concatenate([row.times for row in rows]),
         rows[0].n_items,
     )

@@ -4,6 +4,7 @@ import base64
 import struct
 import time
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -82,8 +83,10 @@ class Request(BaseModel):
 class Interaction(Request):
     item: Id
     rating: Number | None = None
-    weight: Number | None = Field(None, description="In place of a rating: a count or a strength; below 0 a dislike")
-    timestamp: datetime | None = Field(None, description="ISO 8601, or seconds or milliseconds since 1970")
+    weight: Number | None = Field(
+        default=None, description="In place of a rating: a count or a strength; below 0 a dislike"
+    )
+    timestamp: datetime | None = Field(default=None, description="ISO 8601, or seconds or milliseconds since 1970")
 
     @model_validator(mode="after")
     def _has_one_value(self) -> Self:
@@ -94,17 +97,22 @@ class Interaction(Request):
     def change(self, feedback: Feedback, user: str | None = None, event_id: str | None = None) -> Change:
         weight, now = 1.0 if self.weight is None else self.weight, time.time()
         if self.rating is not None:
-            rating = feedback.adopt(np.array([self.rating], np.float32), True, 1)
-            weight = 1.0 if feedback.preference(rating)[0] > 0 else -1.0
-        moment = self.timestamp and self.timestamp.replace(tzinfo=self.timestamp.tzinfo or UTC).timestamp()
+            weight = _weight_of(self.rating, feedback)
         # One client's wrong clock must not make every other event look old.
-        moment = now if moment is None else min(moment, now)
+        given = self.timestamp
+        moment = now if given is None else min(given.replace(tzinfo=given.tzinfo or UTC).timestamp(), now)
         return Change("event", 0, user, str(self.item), self.rating, weight, moment, event_id)
+
+
+@lru_cache(1024)
+def _weight_of(rating: float, feedback: Feedback) -> float:
+    """1 or -1. Refuses a rating that is off the scale."""
+    return 1.0 if feedback.preference(feedback.adopt(np.array([rating], np.float32), True, 1))[0] > 0 else -1.0
 
 
 class Event(Interaction):
     user: Id
-    id: Id | None = Field(None, description="An event with an id that is stored already is not counted again")
+    id: Id | None = Field(default=None, description="An event with an id that is stored already is not counted again")
 
 
 class Events(Request):
@@ -115,17 +123,17 @@ class Page(Request):
     """Which part of a list to give, and with what."""
 
     k: K = 10
-    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many items to pass over")
-    details: bool = Field(False, description="Add each item's columns")
+    offset: int = Field(default=0, ge=0, le=MAX_OFFSET, description="How many items to pass over")
+    details: bool = Field(default=False, description="Add each item's columns")
 
 
 class Listing(Page):
     cursor: Annotated[str, Field(max_length=6 * MAX_CURSOR)] | None = Field(
-        None, description="The `next` of the page before: none of the items shown so far comes again"
+        default=None, description="The `next` of the page before: none of the items shown so far comes again"
     )
-    include_seen: bool = Field(False, description="Also list what the user has had already")
-    diversity: float = Field(0.0, ge=0, le=1, description="Trade accuracy for variety")
-    explain: bool = Field(False, description=f"Say why each item is listed; for k up to {MAX_EXPLAINED}")
+    include_seen: bool = Field(default=False, description="Also list what the user has had already")
+    diversity: float = Field(default=0.0, ge=0, le=1, description="Trade accuracy for variety")
+    explain: bool = Field(default=False, description=f"Say why each item is listed; for k up to {MAX_EXPLAINED}")
 
     @model_validator(mode="after")
     def _is_within_limits(self) -> Self:
@@ -151,10 +159,12 @@ def cursor_of(shown: list[int]) -> str | None:
 
 
 class QueryFilters(Request):
-    only: list[PathId] = Field([], max_length=MAX_LIST, description="List only these items. Repeatable")
-    exclude: list[PathId] = Field([], max_length=MAX_LIST, description="Never list these items. Repeatable")
+    only: list[PathId] = Field(default=[], max_length=MAX_LIST, description="List only these items. Repeatable")
+    exclude: list[PathId] = Field(default=[], max_length=MAX_LIST, description="Never list these items. Repeatable")
     where: list[Annotated[str, Field(pattern="=")]] = Field(
-        [], max_length=MAX_COLUMNS, description="COLUMN=VALUE. Repeat it: any value of one column, and all columns"
+        default=[],
+        max_length=MAX_COLUMNS,
+        description="COLUMN=VALUE. Repeat it: any value of one column, and all columns",
     )
 
 
@@ -169,7 +179,7 @@ class SimilarQuery(Page, QueryFilters):
 class Asking(Listing):
     user: Id | None = None
     history: Annotated[list[Interaction], Field(max_length=MAX_LIST)] | None = Field(
-        None, description="A visitor's items, in place of a user. A bare id stands for a liked item"
+        default=None, description="A visitor's items, in place of a user. A bare id stands for a liked item"
     )
     only: Annotated[list[Id], Field(max_length=MAX_LIST)] | None = None
     exclude: Annotated[list[Id], Field(max_length=MAX_LIST)] | None = None
@@ -180,6 +190,8 @@ class Asking(Listing):
     def _with_history_in_full(cls, body: Any) -> Any:
         """As in Python, a history may be a list of ids, or map each item to its rating."""
         history = body.get("history") if isinstance(body, dict) else None
+        if isinstance(history, dict | list) and len(history) > MAX_LIST:
+            raise ValueError(f"a history has at most {MAX_LIST} items")
         if isinstance(history, dict):
             return body | {"history": [{"item": item, "rating": rating} for item, rating in history.items()]}
         if isinstance(history, list):
@@ -235,8 +247,8 @@ class Listed(Item):
 
 class List(BaseModel):
     items: list[Listed]
-    next: str | None = Field(None, description="The cursor of the next page")
-    unknown_items: list[int | str] = Field([], description="Those of the history that were left out")
+    next: str | None = Field(default=None, description="The cursor of the next page")
+    unknown_items: list[int | str] = Field(default=[], description="Those of the history that were left out")
 
 
 class Prediction(BaseModel):

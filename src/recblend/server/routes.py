@@ -26,7 +26,7 @@ USER_LISTS = "/v1/users/{user:id}/recommendations"
 
 
 async def _service(request: Request) -> Service:
-    return request.app.state.service  # type: ignore[no-any-return]
+    return request.app.state.service
 
 
 Served = Annotated[Service, Depends(_service)]

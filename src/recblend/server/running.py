@@ -20,10 +20,12 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from recblend.errors import RecblendError, RecblendWarning, SettingError
+from recblend.kernels.pool import usable_cores
 from recblend.server.access import check_access
 from recblend.server.logs import LOGGING, log
 from recblend.server.snapshots import Snapshot, private_folder
-from recblend.server.store import Store
+from recblend.server.store import Store, StoreDownError
+from recblend.server.wire import PairingProtocol
 
 GRACE = 20  # seconds for requests under way to finish
 
@@ -35,9 +37,11 @@ def serve(
     store: str | None = None,
     key: str | None = None,
     workers: int = 1,
-    on_ready: Callable[[str, str], None] = lambda url, store: None,
+    on_ready: Callable[[str, str], None] = lambda store, url: None,
 ) -> None:
     """Returns after Ctrl-C or SIGTERM. The port takes connections only once a worker is ready to answer."""
+    if sys.platform == "win32":
+        raise RecblendError("Serving needs Linux or macOS. On Windows, run it in WSL or in a container.")
     check_access(host, key)
     logging.config.dictConfig(LOGGING)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -47,13 +51,13 @@ def serve(
         from recblend.server.metrics import SWAPS  # It reads that variable on import.
 
         snapshot, address = Snapshot(model, folder), store or f"{model}.sqlite"
-        with closing(Store(address)) as opened:
-            announce = partial(on_ready, store=opened.name)
+        announce = partial(on_ready, _prepared(address))
         config = uvicorn.Config(
-            partial(_worker, snapshot.path, address, key),
+            partial(_worker, snapshot.path, address, key, max(usable_cores() // workers, 1)),
             factory=True,
             workers=workers,
             lifespan="on",
+            http=PairingProtocol,
             ws="none",
             log_config=LOGGING,
             access_log=False,  # Paths hold users' ids.
@@ -73,7 +77,16 @@ def serve(
                     raise RecblendError("A worker could not start. The log above says why.")
 
 
-def _worker(model: Path, store: str, key: str | None) -> Any:
+def _prepared(address: str) -> str:
+    """Makes or upgrades the store before any worker starts, and gives its name."""
+    try:
+        with closing(Store(address)) as store:
+            return store.name
+    except StoreDownError as error:
+        raise SettingError(f"{error} Name another with --store.") from error
+
+
+def _worker(model: Path, store: str, key: str | None, cores: int) -> Any:
     from recblend.server.app import application
     from recblend.server.service import Service
 
@@ -82,7 +95,7 @@ def _worker(model: Path, store: str, key: str | None) -> Any:
     try:
         if parent is not None:
             threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
-        app = application(Service(model, Store(store)), key)
+        app = application(Service(model, Store(store), cores), key)
     except Exception as error:
         if parent is None:
             raise

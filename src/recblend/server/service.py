@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -11,29 +10,30 @@ from typing import Any
 
 from anyio import CapacityLimiter, to_thread
 
-from recblend.errors import RecblendError
 from recblend.server import metrics
-from recblend.server.answers import Answer, Job, Question, Style, lists_job
+from recblend.server.answers import Answer, Job, Question, lists_job
 from recblend.server.batching import Batcher
 from recblend.server.changes import Change
 from recblend.server.live import Live
 from recblend.server.logs import log
+from recblend.server.scoring import Scoring
 from recblend.server.snapshots import stamp_of
 from recblend.server.starting import advanced, started
 from recblend.server.store import Store, StoreDownError
 
-TICK = 0.25  # seconds, as are the next four
+TICK = 0.25  # seconds, as are the next three
 READ_PATIENCE = 2.0
 WRITE_PATIENCE = 8.0
 QUIET = 30.0  # between two complaints about the store
-SHORT_JOB = 0.005  # Handing less than this to a thread costs more than it gains.
 LISTS_A_BATCH, WRITES_A_BATCH = 128, 64
 DEEPEST_IN_A_BATCH = 100
 LONG_JOBS_AT_ONCE = 4
 
 
 class Service:
-    def __init__(self, model: Path, store: Store) -> None:
+    live: Live
+
+    def __init__(self, model: Path, store: Store, cores: int = 1) -> None:
         self.store, self.store_is_up = store, True
         self._model, self._stamp = model, stamp_of(model)
         self._use(started(model, store))
@@ -42,7 +42,7 @@ class Service:
         self._syncs = Batcher(self._sync, 2**31)
         self._folds = Batcher(self._fold, 2**31)
         self._own_puts: set[int] = set()
-        self._seconds_a_list = self._quiet_until = 0.0
+        self._scoring, self._quiet_until = Scoring(cores), 0.0
         self._long_jobs = CapacityLimiter(LONG_JOBS_AT_ONCE)
 
     @asynccontextmanager
@@ -82,29 +82,9 @@ class Service:
             self._own_puts -= puts
         return stored
 
-    async def _answer_all(self, questions: list[Question]) -> list[Any]:
+    async def _answer_all(self, questions: list[Question]) -> list[Answer | Exception]:
         await self._refresh()
-        styles: dict[Style, list[int]] = defaultdict(list)
-        for place, question in enumerate(questions):
-            styles[question.wish.style].append(place)
-        results: list[Any] = [None] * len(questions)
-        for places in styles.values():
-            try:
-                answers = await self._timed(lists_job(self.live, [questions[place] for place in places]), len(places))
-            except RecblendError as error:  # A style's filters are wrong.
-                answers = [error] * len(places)
-            for place, answer in zip(places, answers, strict=True):
-                results[place] = answer
-        return results
-
-    async def _timed(self, job: Job, lists: int) -> Any:
-        def timed() -> Any:
-            start = time.thread_time()
-            answers = job()
-            self._seconds_a_list += ((time.thread_time() - start) / lists - self._seconds_a_list) / 4
-            return answers
-
-        return timed() if lists * self._seconds_a_list < SHORT_JOB else await to_thread.run_sync(timed)
+        return await self._scoring.answers(self.live, questions)
 
     async def _write_all(self, batches: list[list[Change]]) -> list[list[Change]]:
         before, stored = await to_thread.run_sync(self.store.append, batches)

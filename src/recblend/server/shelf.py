@@ -16,7 +16,7 @@ class Shelf:
         assert data.mark is not None
         self._items, self._catalogue = data.items, data.catalogue
         self._texts = data.items.values.cast(pl.String)
-        self._numbered = data.mark.numbered
+        self._mark = data.mark
         self.ids = self.typed(self._texts)
         self.keys = [text.encode() for text in self._texts.to_list()]
         title = data.catalogue.title_column
@@ -27,7 +27,10 @@ class Shelf:
         return data.items is self._items and data.catalogue is self._catalogue
 
     def typed(self, ids: Iterable[str]) -> list[int | str]:
-        return typed(ids, self._numbered)
+        return _typed(ids, self._mark.numbered_items)
+
+    def typed_users(self, ids: Iterable[str]) -> list[int | str]:
+        return _typed(ids, self._mark.numbered_users)
 
     def cards(self, items: list[int], details: bool = False) -> list[dict[str, Any]]:
         ids, titles, table = self.ids, self.titles, self._catalogue.table
@@ -53,7 +56,7 @@ class Shelf:
         return pl.select(_plain(pl.concat_str(parts, separator=" ", ignore_nulls=True)))
 
 
-def typed(ids: Iterable[str], numbered: bool) -> list[Any]:
+def _typed(ids: Iterable[str], numbered: bool) -> list[Any]:
     """Each as a number where ids are numbers, so that one odd id does not turn all the others into text."""
     texts = pl.Series(ids, dtype=pl.String)
     if not numbered:

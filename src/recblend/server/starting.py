@@ -8,6 +8,7 @@ from recblend.recommender import Recommender
 from recblend.server.answers import Question, Wish, lists_job, predictions_job, similar_job
 from recblend.server.changes import Change, Digest, first_mark
 from recblend.server.live import FOLD_EVERY, Live, folded
+from recblend.server.logs import log
 from recblend.server.messages import Asking, Pair, SimilarQuery
 from recblend.server.store import Store
 
@@ -15,12 +16,14 @@ from recblend.server.store import Store
 def started(model: Path, store: Store) -> Live:
     """The model, with every stored change that it was not trained on."""
     recommender, identity = Recommender.load(model), store.identity()
-    mark = recommender.data.mark or first_mark(identity, recommender.data.items.values)
+    mark = recommender.data.mark or first_mark(identity, recommender.data.users, recommender.data.items)
     if mark.store != identity:
+        log.warning("The model was trained with another store than %s. Is --store right?", store.name)
         mark = replace(mark, store=identity, position=0)
     recommender = replace(recommender, data=replace(recommender.data, mark=mark))
     _rehearse(recommender)
-    settled, recent = store.latest_once() // FOLD_EVERY * FOLD_EVERY, []
+    settled = store.latest_once() // FOLD_EVERY * FOLD_EVERY
+    recent: list[Change] = []
 
     def earlier() -> Iterator[list[Change]]:
         for run in store.changes(mark.position):

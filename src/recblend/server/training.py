@@ -29,8 +29,8 @@ def load_with_store(store: str, *tables: Any, **options: Any) -> Dataset:
     def amend(
         events: Events, items: Sequence[Facts], users: Sequence[Facts]
     ) -> tuple[Events, list[Facts], list[Facts]]:
-        known = reduce(Ids.extended, [table.ids for table in items], Ids.of(events.items.head(1)))
-        marks.append(first_mark(identity, known.values))
+        assert events.users is not None
+        marks.append(first_mark(identity, _typical_ids(events.users, users), _typical_ids(events.items, items)))
         items = [table if table.authors is None else _rows(table, erased.find(table.authors) < 0) for table in items]
         users = [_rows(table, erased.find(table.ids) < 0) for table in users]
         items = [_without_overwritten(table, digest) for table in items]
@@ -40,6 +40,11 @@ def load_with_store(store: str, *tables: Any, **options: Any) -> Dataset:
     if len(digest.events):
         data = updated(data, digest.as_events(data.feedback))
     return replace(data, mark=digest.mark_after(marks[0]))
+
+
+def _typical_ids(logged: pl.Series, tables: Sequence[Facts]) -> Ids:
+    """Enough of them to have the type that all will have."""
+    return reduce(Ids.extended, [table.ids for table in tables], Ids.of(logged.head(1)))
 
 
 def _without_users(events: Events, erased: Ids) -> Events:

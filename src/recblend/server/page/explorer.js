@@ -180,7 +180,7 @@ const start = latest(
       element(
         "select",
         { name, "aria-label": `Filter by ${name}` },
-        element("option", { value: "" }, `All ${name}`),
+        element("option", { value: "" }, `${name}: any`),
         ...values.map((value) => element("option", { value }, value)),
       );
     $("facets").replaceChildren(...Object.entries(model.facets).map(facet));
