@@ -41,6 +41,14 @@ ROWS_A_BATCH = 200_000
 BYTES_A_ROW = 64
 
 
+def seeded(data: Dataset, seed: int | None) -> Dataset:
+    if not isinstance(data, Dataset):
+        raise DataError(f"This takes a Dataset, not a {type(data).__name__}. recblend.load makes one.")
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise SettingError(f"seed must be a whole number of at least 0, not {seed!r}.")
+    return data if seed is None else replace(data, seed=int(seed))
+
+
 def train(
     data: Dataset,
     model: Model | PathLike = "auto",
@@ -53,13 +61,10 @@ def train(
 
     `split` says how a model that validates itself cuts the data: as the questions that it will be asked.
     """
-    if not isinstance(data, Dataset):
-        raise DataError(f"train takes a Dataset, not a {type(data).__name__}. recblend.load makes one.")
+    data = seeded(data, seed)
     if split not in (None, *get_args(Validation)):
         raise SettingError(f"split must be one of {', '.join(get_args(Validation))}, not {split!r}.")
-    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
-        raise SettingError(f"seed must be a whole number of at least 0, not {seed!r}.")
-    data = replace(data, split=split or data.split, seed=data.seed if seed is None else int(seed))
+    data = replace(data, split=split or data.split)
     settings = read_spec(model)
     with pool.threads(threads):
         return Recommender.of(settings, settings.fit(data), data)

@@ -18,7 +18,7 @@ from recblend.evaluation.results import Results
 from recblend.evaluation.truth import events_table
 from recblend.models.popular import Popular
 from recblend.progress import bar
-from recblend.recommender import Recommender
+from recblend.recommender.facade import Recommender, seeded
 from recblend.scoring.protocol import Model
 from recblend.scoring.topk import checked_k
 from recblend.storage.atomic import PathLike, check_output, replacing
@@ -124,14 +124,6 @@ class Evaluation(Results):
         from recblend.report.rendering import rendered
 
         return rendered("notebook.html", self)
-
-
-def seeded(data: Dataset, seed: int | None) -> Dataset:
-    if not isinstance(data, Dataset):
-        raise DataError(f"The data must be a Dataset, not a {type(data).__name__}. recblend.load makes one.")
-    if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
-        raise SettingError(f"seed must be a whole number of at least 0, not {seed!r}.")
-    return data if seed is None else replace(data, seed=int(seed))
 
 
 def deciding_measure(metric: str | None, cutoffs: tuple[int, ...], data: Dataset) -> Measure:

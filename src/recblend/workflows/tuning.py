@@ -17,13 +17,14 @@ from recblend.errors import DataError, RecblendError, RecblendWarning, SettingEr
 from recblend.evaluation.measures import Measure
 from recblend.evaluation.wording import ENOUGH_USERS, counted, number
 from recblend.progress import bar
+from recblend.recommender.facade import seeded
 from recblend.scoring.protocol import Model
 from recblend.scoring.settings import Setting
 from recblend.scoring.topk import checked_k
 from recblend.storage.atomic import PathLike
 from recblend.storage.specs import read_spec, spec_of, write_spec
 from recblend.workflows.contest import Mapper
-from recblend.workflows.evaluating import deciding_measure, seeded
+from recblend.workflows.evaluating import deciding_measure
 from recblend.workflows.journal import Entry, Journal, best_of, fingerprint
 from recblend.workflows.proposing import Space, proposals
 from recblend.workflows.space import is_kept, search_space, starting_point, values_of, with_settings
