@@ -7,15 +7,18 @@ import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints
 from recblend.data.dataset import Dataset
+from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.products import dot_rows
 from recblend.kernels.sparse import Sparse, row_of_entries
 from recblend.record import Record
 from recblend.scoring.explanation import Explanation
+from recblend.scoring.links import LinkScorer, SparseLinks
 from recblend.scoring.protocol import Scorer
 from recblend.scoring.queries import Queries, Weighting
 
 TICKS, PERIODS = 1024, 256
 TIMES_SAMPLED = 2**18
+RECENT = 0.02  # a half-life, in shares of the log
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +80,20 @@ class Contemporary(Scorer):
 
     def is_sound(self) -> bool:
         return len(self.blur) > 0
+
+
+def trending_among_peers(data: Dataset) -> LinkScorer:
+    """Links each item to what its users have liked of late."""
+    histories = data.histories
+    assert histories.times is not None
+    ages, likes = (
+        1 - Clock.of(histories.times).read(histories.times),
+        Weighting("positive").matrix(histories, data.feedback),
+    )
+    recent = likes.with_values(likes.values * np.exp2(-ages / RECENT)).where(ages < 6 * RECENT)
+    seen = Weighting("seen").matrix(histories, data.feedback).scaled(rows=np.maximum(histories.lengths, 1) ** -0.5)
+    links = strongest_products(seen.transposed(), recent, 200, row_norms=seen.column_sums() + 2)
+    return LinkScorer("trending", "collaborative", SparseLinks(links), Weighting("seen", 4), histories.item_counts > 0)
 
 
 def _period(clock: Clock, times: Doubles, periods: int) -> Ints:

@@ -75,6 +75,8 @@ def learn_network(
     """By Adam with weight decay. The blend's weights learn along, and are given too."""
     count = len(blend)
     scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+    # A feature that is the same throughout each list has a slope of rounding errors, which Adam would follow.
+    varies = (examples.features[examples.bounds[:-1]] != examples.features[examples.bounds[1:] - 1]).any(axis=0)
     inward = rng.standard_normal((count, UNITS), np.float32) / count**0.5
     learned = [inward, np.zeros(UNITS, np.float32), np.zeros(UNITS, np.float32), np.zeros(count, np.float32)]
     _, offsets, outward, change = learned
@@ -88,7 +90,7 @@ def learn_network(
         active = np.maximum(inputs @ inward + offsets, 0)
         first = batch.gradients(batch.features @ blend + inputs @ change + active @ outward)[2]
         passed = (active > 0) * first[:, None]
-        slopes = inputs.T @ passed * outward, passed.sum(axis=0) * outward, first @ active, first @ inputs
+        slopes = inputs.T @ passed * outward, passed.sum(axis=0) * outward, first @ active, first @ inputs * varies
         rate = RATE * min(step / 20, 1 - step / len(order))
         for values, slope, momentum, energy in zip(learned, slopes, momenta, energies, strict=True):
             momentum += 0.1 * (slope - momentum)

@@ -55,8 +55,9 @@ class Auto(Model):
             if teachers is not None:
                 lessons["new items"] = teachers.evidence(data, self.shortlist), self._rehearse_new_items(data)
             rankers, verdicts = {}, {}
+            steadying = {"known users": 0.3 if plan.split == "future" else 0.0, "new items": 0.7}
             for case, (known, parts) in track(lessons.items(), "Teaching the rankers"):
-                rankers[case], verdicts[case] = teach(Lesson.joined(parts), known, rng)
+                rankers[case], verdicts[case] = teach(Lesson.joined(parts), known, rng, steadying.get(case, 0.0))
                 parts.clear()
             newcomers = teachers and Newcomers(
                 teachers, lessons["new items"][0], rankers["new items"], bonuses_for(data)

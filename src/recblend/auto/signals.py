@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recblend.auto.clock import Contemporary
+from recblend.auto.clock import Contemporary, trending_among_peers
 from recblend.auto.echoes import Echoes
 from recblend.auto.evidence import Signal
 from recblend.data.catalogue import Catalogue
@@ -17,6 +17,7 @@ from recblend.models.als import ALS, Factors
 from recblend.models.content import Content
 from recblend.models.content_ridge import ContentRidge
 from recblend.models.ease import EASE
+from recblend.models.fm import FM
 from recblend.models.mf import MF
 from recblend.models.popular import Popular, Trending
 from recblend.models.rp3 import RP3
@@ -29,7 +30,14 @@ from recblend.scoring.queries import Weighting
 # Past these sizes, a signal that passes over every item or every user costs an answer too much.
 MOST_ITEMS_FOR_DENSE_PASSES, MOST_USERS_FOR_NEIGHBOURS = 50_000, 50_000
 FEWEST_EVENTS_IN_HEAD = 6
+MOST_EVENTS_FOR_SAMPLING = 2_000_000
 SITTING = 15  # events
+# For `Contemporary.blurred`. What a user passed over before matters as much as what came after they left.
+SPANS = {
+    "random": ((0.003, 0.003, 0), (0.015, 0.015, 0)),
+    "next": ((0.003, 0.008, 1), (0.002, 0.2, 0.5)),
+    "future": ((0.05, 0.002, 5), (0.002, 1.0, 0.5)),
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Plan:
 
     split: Validation
     ease: EASE
+    samples: bool  # whether ratings are few enough for Gibbs sampling
     extra: tuple[Model, ...] = ()
 
     @classmethod
@@ -47,11 +56,9 @@ class Plan:
         head = int(np.clip(np.count_nonzero(counts >= FEWEST_EVENTS_IN_HEAD), 1000, largest))
         # With few users the solution lies in their space, and every item can take part.
         ease = EASE(damping=0.3) if data.n_users <= head / 2 else EASE(damping=0.3, content=10, head=head)
-        return cls(
-            split,
-            replace(ease, regularization=float(np.clip(3 * np.median(np.sort(counts)[-head:]), 100, 2000))),
-            extra,
-        )
+        penalty = float(np.clip(3 * np.median(np.sort(counts)[-head:]), 100, 2000))
+        samples = len(data.histories.items) <= MOST_EVENTS_FOR_SAMPLING
+        return cls(split, replace(ease, regularization=penalty), samples, extra)
 
     @property
     def is_ordered(self) -> bool:
@@ -84,7 +91,8 @@ class Plan:
         if data.feedback.has_ratings:
             yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")))
             yield Signal("ease", "collaborative", replace(self.ease, values="centred", content=0).fit(data))
-            yield Signal("predicted rating", "collaborative", MF().fit(data))
+            predictor = FM(6, 12) if self.samples else MF()
+            yield Signal("predicted rating", "collaborative", predictor.fit(data))
         if self.is_ordered:
             yield Signal("ease, lately", "collaborative", _lately(ease, 1), timed=True)
             yield Signal("ease, lately", "collaborative", _lately(ease, 6), 1.0, timed=True)
@@ -105,13 +113,17 @@ class Plan:
         else:
             yield Signal("sequence", "collaborative", Sequence(backward=1, half_life=0).fit(data), 0.5)
             yield Signal("als", "collaborative", sittings)
+        yield from self._in_fashion(data)
+
+    def _in_fashion(self, data: Dataset) -> Iterator[Signal]:
+        others, name = Contemporary.of(data), "popular at the time"
+        pull = 1.5 if self.split != "future" and data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0
+        narrow, wide = SPANS[self.split]
+        yield Signal(name, "popularity", others.blurred(*narrow), timed=True)
+        yield Signal(name, "popularity", others.blurred(*wide), pull, timed=True)
         if self.split == "future":
             yield Signal("trending", "popularity", Trending().fit(data), 3.0)
-            return
-        others, pull = Contemporary.of(data), 1.0 if data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0
-        spans = [(0.003, 0.008, 1), (0.002, 0.2, 0.5)] if self.is_ordered else [(0.003, 0.003, 0), (0.015, 0.015, 0)]
-        yield Signal("popular at the time", "popularity", others.blurred(*spans[0]), timed=True)
-        yield Signal("popular at the time", "popularity", others.blurred(*spans[1]), 1.5 * pull, timed=True)
+            yield Signal("trending among peers", "collaborative", trending_among_peers(data), 2.0, timed=True)
 
     def _content(self, data: Dataset) -> Iterator[Signal]:
         ridge = ContentRidge(prior=0).fit(data)

@@ -37,8 +37,13 @@ class Verdict:
         )
 
 
-def teach(lesson: Lesson | None, evidence: Evidence, rng: np.random.Generator) -> tuple[Ranker, Verdict | None]:
-    """With too little to learn from, signals count as they do in choosing the shortlist."""
+def teach(
+    lesson: Lesson | None, evidence: Evidence, rng: np.random.Generator, steadying: float = 0.0
+) -> tuple[Ranker, Verdict | None]:
+    """With too little to learn from, signals count as they do in choosing the shortlist.
+
+    `steadying` adds some of that plain blend to a learned ranker, for lessons that turn on a few items' fortunes.
+    """
     pulls = np.array([signal.pull for signal in evidence.signals], np.float32)
     prior = np.pad(pulls / pulls.sum(), (0, len(evidence.traits.labels)))
     if lesson is None or np.count_nonzero(lesson.liked.any(axis=1)) < FEWEST_LISTS_TO_LEARN:
@@ -47,7 +52,7 @@ def teach(lesson: Lesson | None, evidence: Evidence, rng: np.random.Generator) -
     of_new_items = evidence.reference is not None
     course = _Course.of(lesson, prior, of_new_items, rng)
     spurns_content = is_content.any() and not of_new_items and not course.gains_from(is_content)
-    options = (course.without(is_content) if spurns_content else course).rankers(rng)
+    options = (course.without(is_content) if spurns_content else course).rankers(steadying, rng)
     singles = run_each(lambda place: lesson.ndcg(lesson.features[:, place]), range(len(pulls)))
     best = int(np.argmax([marks.mean() for marks in singles]))
     name, alone = evidence.signals[best].name, np.eye(len(prior), dtype=np.float32)[best]
@@ -109,7 +114,7 @@ class _Course:
         losses = run_each(loss, [(course, half) for course in (self, self.without(features)) for half in (0, 1)])
         return sum(losses[:2]) < sum(losses[2:])
 
-    def rankers(self, rng: np.random.Generator) -> dict[str, tuple[Ranker, Doubles]]:
+    def rankers(self, steadying: float, rng: np.random.Generator) -> dict[str, tuple[Ranker, Doubles]]:
         """With their marks, the most elaborate first. That is a mean of rankers, each marked on the fold it missed."""
         blend = Ranker(learn_blend(self.examples, self.prior, self.spreads, self.prior), self.centres)
         folds = np.unique(self.lesson.folds).tolist()
@@ -122,7 +127,8 @@ class _Course:
             own = replace(blend, weights=learn_blend(seen, self.prior, self.spreads, blend.weights))
             network, weights = learn_network(seen, own.weights, self.spreads, np.random.default_rng(seeds[place]))
             forest = learn_forest(seen, own.weights, self.spreads, trees, seeds[place])
-            return own, Ranker.mean([replace(own, forest=forest), replace(own, weights=weights, network=network)])
+            both = Ranker.mean([replace(own, forest=forest), replace(own, weights=weights, network=network)])
+            return own, replace(both, weights=both.weights + np.float32(steadying) * self.prior)
 
         blends, rankers = zip(*run_each(learn, range(len(folds))), strict=True)
         return {

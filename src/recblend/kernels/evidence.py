@@ -93,17 +93,20 @@ def choice_gradients(
     """
     chances, first, second, loss = np.empty_like(scores), np.empty_like(scores), np.empty_like(scores), 0.0
     for query in range(len(bounds) - 1):
-        start, stop = bounds[query], bounds[query + 1]
-        highest, total, likes = scores[start:stop].max(), ZERO, liked[start:stop].sum()
-        for row in range(start, stop):
-            chances[row] = np.exp(scores[row] - highest + log_counts[row])
-            total += chances[row]
-        for row in range(start, stop):
-            chance = chances[row] = chances[row] / total
-            first[row] = weights[query] * (chance * likes - liked[row])
-            second[row] = weights[query] * chance * (1 - chance) * likes
-            if liked[row]:
-                loss += weights[query] * liked[row] * (np.log(total) + highest - scores[row])
+        rows = slice(bounds[query], bounds[query + 1])
+        own, aims, counts, shares = scores[rows], liked[rows], log_counts[rows], chances[rows]
+        highest, likes, weight = own.max(), aims.sum(), weights[query]
+        for row in range(len(own)):
+            shares[row] = np.exp(own[row] - highest + counts[row])
+        # Sums stay out of loops that write: those are vectorised or not by where the arrays lie, and round otherwise.
+        total = shares.sum()
+        for row in range(len(own)):
+            loss += weight * aims[row] * (np.log(total) + highest - own[row]) if aims[row] else 0.0
+        shares *= np.float32(1) / total
+        slopes, bends = first[rows], second[rows]
+        for row in range(len(own)):
+            expected = shares[row] * likes
+            slopes[row], bends[row] = weight * (expected - aims[row]), weight * expected * (np.float32(1) - shares[row])
     return loss, chances, first, second
 
 
