@@ -27,7 +27,7 @@ import psutil
 from benchmarks.inputs import REAL_RATINGS
 
 CONNECTIONS, ROUNDS, WRITES, KILLS = 32, 3, 0.1, 20
-MEMORY_STEP, MEMORY_STEPS = 25_000, 5
+MEMORY_STEP, MEMORY_STEPS = 25_000, 4
 
 
 class Server(NamedTuple):
@@ -114,7 +114,8 @@ def load(bench: Bench) -> None:
         for name, server in ("als", quick), ("auto", best):
             _row(f"recblend `{name}`", f"{WRITES:.0%} writes", bench.load(server, writes=WRITES, seconds=6), peer)
         _swap(bench, quick, als)
-        _memory(bench, quick)
+        _memory(bench, quick, "reads", 0)
+        _memory(bench, quick, "mixed requests", WRITES)
 
 
 def _swap(bench: Bench, server: Server, model: Path) -> None:
@@ -130,13 +131,13 @@ def _swap(bench: Bench, server: Server, model: Path) -> None:
     print(f"\nRetrained with --store and {outcome} under {requests:,.0f} mixed requests: {failed:.0f} failed.")
 
 
-def _memory(bench: Bench, server: Server) -> None:
+def _memory(bench: Bench, server: Server, kind: str, writes: float) -> None:
     readings, requests = [], 0.0
-    for step in range(1, MEMORY_STEPS + 1):
+    for step in range(MEMORY_STEPS + 1):
         while requests < step * MEMORY_STEP:
-            requests += bench.load(server, writes=WRITES, seconds=1).requests
+            requests += bench.load(server, writes=writes, seconds=1).requests
         readings.append(f"{psutil.Process(server.process.pid).memory_info().rss / 1e6:.0f} MB at {requests:,.0f}")
-    print(f"\nResident memory over further mixed requests: {', '.join(readings)}.", flush=True)
+    print(f"\nResident memory over further {kind}: {', '.join(readings)}.", flush=True)
 
 
 def kills(bench: Bench) -> None:

@@ -73,3 +73,9 @@ def test_a_file_that_is_no_model_is_one_message(files):
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "items.csv is not a recblend model" in done.stderr
     assert not list(files.glob("*.sqlite"))
+
+
+def test_the_demo_opens_the_explorer(tmp_path):
+    with launched(tmp_path, "demo", "--serve", "--model", "popular", BROWSER="true") as client:
+        assert "recblend explorer" in client.get("/").text
+        assert ok(client.get("/v1/model"))["model"] == "popular"

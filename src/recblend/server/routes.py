@@ -30,7 +30,12 @@ async def _service(request: Request) -> Service:
 
 
 Served = Annotated[Service, Depends(_service)]
-router = APIRouter(responses={"4XX": {"model": Problem, "description": "Refused; `detail` names the cause"}})
+router = APIRouter(
+    responses={
+        400: {"model": Problem, "content": {"text/plain": {}}, "description": "Unreadable, or a URL of over 64 KiB"},
+        "4XX": {"model": Problem, "description": "Refused; `detail` names the cause"},
+    }
+)
 UNSTORED: dict[int | str, Any] = {503: {"model": Problem, "description": "The store is down. Send it again later"}}
 
 

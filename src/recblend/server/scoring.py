@@ -26,7 +26,7 @@ class Scoring:
         parts = [places[cut::cuts] for places in styles.values() for cut in range(min(cuts, len(places)))]
         work = [self._answers(live, [questions[place] for place in part], is_short) for part in parts]
         done = [await one for one in work] if is_short else await asyncio.gather(*work)
-        results = {}
+        results: dict[int, Answer | Exception] = {}
         for part, answers in zip(parts, done, strict=True):
             results.update(zip(part, answers, strict=True))
         return [results[place] for place in range(len(questions))]

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from recblend.recommender import Recommender
-from recblend.server.answers import Question, Wish, lists_job, predictions_job, similar_job
+from recblend.server.answers import Question, lists_job, predictions_job, similar_job
 from recblend.server.changes import Change, Digest, first_mark
 from recblend.server.live import FOLD_EVERY, Live, folded
 from recblend.server.logs import log
 from recblend.server.messages import Asking, Pair, SimilarQuery
 from recblend.server.store import Store
+
+BATCH_SIZES = 2, 32  # Some products have another kernel for many rows.
 
 
 def started(model: Path, store: Store) -> Live:
@@ -62,7 +64,8 @@ def _rehearse(recommender: Recommender) -> None:
     live = advanced(live, live.recent)
     for asker in {"user": user}, {"history": [item]}, {}:
         _ask(live, **asker, k=2, explain=True, diversity=0.5, exclude=[item])
-    lists_job(live, [Question(user, Wish.of(Asking(user=user)))] * 2)()
+    for size in BATCH_SIZES:
+        lists_job(live, [Question.of(Asking(user=user), data.feedback)] * size)()
     similar_job(live, item, SimilarQuery())()
     if recommender.biases is not None:
         predictions_job(live, [Pair(user=user, item=item), Pair(user=user, item=f"not {item}")])()
