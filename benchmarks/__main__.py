@@ -15,7 +15,7 @@ from benchmarks.frame import THREADS, Contender, Measure, Row, measure
 from benchmarks.inputs import REAL, REAL_RATINGS, SHAPES, prepare
 
 # Each has ROWS, and imports recblend and the peers only inside its functions.
-MODULES = "ranking", "ratings", "starting", "using", "tuning", "cluster"
+MODULES = "ranking", "ratings", "starting", "using", "tuning", "scale", "cluster"
 ROWS: dict[str, Row] = {row.name: row for module in MODULES for row in import_module(f"benchmarks.{module}").ROWS}
 NAMES = ", ".join(dict.fromkeys(re.sub(".*/", "MODEL/", name) for name in ROWS))
 HEADER = "job", "data", "peer", "recblend", "peer's time", "ratio", "target", "quality", "peak MB", "added MB"

@@ -45,7 +45,7 @@ def prepare(shape: str) -> None:
         events = pl.read_csv(REAL_RATINGS, new_columns=["user", "item", "rating", "timestamp"])
     else:
         events = pl.read_parquet(folder_of(shape) / "events.parquet")
-    hidden = np.random.default_rng(1).random(len(events)) < TEST_SHARE
+    hidden = _held_out(len(events))
     train, test = events.filter(~hidden), events.filter(hidden)
     for name in "user", "item":
         ids = train[name].unique().sort()
@@ -54,6 +54,20 @@ def prepare(shape: str) -> None:
     (CACHE / shape).mkdir(parents=True, exist_ok=True)
     for name, part in ("train", train), ("test", test):
         np.savez(CACHE / shape / f"{name}.npz", **{column.name: column.to_numpy() for column in part})
+
+
+def _held_out(count: int) -> np.ndarray:
+    return np.random.default_rng(1).random(count) < TEST_SHARE
+
+
+def catalogue(shape: str) -> Any:
+    """The generated items that training has, under the ids that `prepare` gave them."""
+    import polars as pl
+
+    logged = pl.read_parquet(CACHE / shape / "events.parquet", columns=["item"])
+    trained = logged.filter(~_held_out(len(logged))).unique()
+    items = pl.read_parquet(CACHE / shape / "items.parquet").join(trained, on="item", how="semi").sort("item")
+    return items.with_columns(item=pl.int_range(pl.len()))
 
 
 def columns(shape: str, part: str, *names: str) -> dict[str, np.ndarray]:

@@ -74,12 +74,12 @@ def _implicit(shape: str, model: Callable[[], Any], events: Any) -> Job:
     return Job(fit, judge)
 
 
-def implicit_als(shape: str, factors: int) -> Job:
+def implicit_als(shape: str, factors: int, sweeps: int = SWEEPS) -> Job:
     from implicit.cpu.als import AlternatingLeastSquares
 
     # Its cells are whole confidences.
     model = partial(
-        AlternatingLeastSquares, factors, ALS_PENALTY, iterations=SWEEPS, num_threads=THREADS, random_state=0
+        AlternatingLeastSquares, factors, ALS_PENALTY, iterations=sweeps, num_threads=THREADS, random_state=0
     )
     return _implicit(shape, model, matrix(shape) * (1 + ALPHA))
 

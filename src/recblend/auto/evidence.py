@@ -53,7 +53,7 @@ class Evidence(Learned):
 
     def shortlists(self, queries: Queries) -> Shortlists:
         allowed = self.pool if queries.allowed is None else self.pool & queries.allowed
-        eligible = np.count_nonzero(allowed)
+        eligible = int(np.count_nonzero(allowed))
         rough, whole = np.zeros(queries.histories.shape, np.float32), {}
         if self.reference is None:
             whole = {signal: signal.scorer.score(queries) for signal in self._pulling}

@@ -47,7 +47,7 @@ def learn_blend(examples: Examples, prior: Floats, spreads: Floats, start: Float
     ridge, weights = RIDGE * spreads.astype(np.float64) ** 2, start.copy()
 
     def cost(weights: Floats) -> float:
-        return examples.loss(features @ weights) + ridge @ (weights - prior) ** 2 / 2
+        return examples.loss(features @ weights) + float(ridge @ (weights - prior) ** 2) / 2
 
     masses = examples.weights * np.add.reduceat(examples.liked, examples.bounds[:-1])
     for _ in range(NEWTON_STEPS):

@@ -8,9 +8,9 @@ import numpy as np
 from recblend.arrays import Flags, Floats, Ints
 from recblend.auto.clock import Clock
 from recblend.auto.evidence import Evidence, Signal
+from recblend.auto.signals import whitened
 from recblend.auto.traits import Trait, Traits, audience_of, mean_by_item, number_traits
 from recblend.data.dataset import Dataset
-from recblend.kernels.linalg import right_singular_vectors
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.products import dot_rows, sparse_times_dense, without_zeros
 from recblend.kernels.sparse import Sparse
@@ -49,7 +49,7 @@ class Teachers(Learned):
     profile: Resemblance
     highest: Resemblance
     als: Factors
-    factors: Annotated[Floats, "items factors"]  # singular vectors
+    factors: Annotated[Floats, "items factors"]  # of the known items
     strengths: Annotated[Floats, "factors"]
     fates: Annotated[Floats, "items fates"]  # how each known item fared
     coefficients: Annotated[Floats, "features targets"]  # of the regression of factors and fates on content
@@ -62,13 +62,14 @@ class Teachers(Learned):
         donors = np.zeros_like(known)
         donors[np.argsort(-histories.item_counts, kind="stable")[:MOST_DONORS]] = True
         reference = np.sort(rng.permutation(np.flatnonzero(known))[:REFERENCE_ITEMS]).astype(np.int32)
-        factors = right_singular_vectors(likes, FACTORS, rng)
+        als = ALS(FACTORS, 5).fit(data)
+        factors = whitened(als) * known[:, None]
         strengths = np.linalg.norm(sparse_times_dense(likes, factors), axis=0)
         clock = None if histories.times is None else Clock.of(histories.times)
         fates, ridge = _fates(data, known, clock), ContentRidge().fit(data)
-        targets = sparse_times_dense(ridge.features.transposed(), np.hstack([factors, fates]) * known[:, None])
+        targets = sparse_times_dense(ridge.features.transposed(), np.hstack([factors, fates * known[:, None]]))
         coefficients = np.ascontiguousarray(ridge.coefficients(np.ascontiguousarray(targets.T)).T)
-        scorers = ridge, Content().fit(data), Content("highest", numbers=False).fit(data), ALS(FACTORS, 5).fit(data)
+        scorers = ridge, Content().fit(data), Content("highest", numbers=False).fit(data), als
         strengths /= max(strengths.max(initial=0), 1e-12)
         return cls(known, donors & known, reference, *scorers, factors, strengths, fates, coefficients, clock)
 

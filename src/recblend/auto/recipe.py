@@ -7,11 +7,12 @@ import numpy as np
 from recblend.auto.evidence import Evidence
 from recblend.auto.lessons import Lesson
 from recblend.auto.newcomers import Teachers
+from recblend.auto.ranker import Ranker
 from recblend.auto.ratings import fit_rating_predictor
 from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, split_for, with_new_items
 from recblend.auto.scorer import Newcomers, Ranking, bonuses_for
 from recblend.auto.signals import Plan
-from recblend.auto.teaching import Verdict, teach
+from recblend.auto.teaching import teach
 from recblend.auto.traits import Traits
 from recblend.data.dataset import Dataset
 from recblend.data.splits import Cut
@@ -47,30 +48,31 @@ class Auto(Model):
     def fit(self, data: Dataset) -> Ranking:
         with threads(None):
             plan, returning, visiting = self._rehearse(data)
-            evidence, rng = self._evidence(plan, data), data.rng(TEACHING_STREAM)
-            lessons = {"known users": (evidence, returning), "visitors": (evidence.timeless, visiting)}
-            if not data.has_times:  # Then a visitor is just a user with a short history.
-                lessons = {"users and visitors": (evidence, returning + visiting)}
-            teachers = Teachers.of(data) if data.catalogue.has_content and len(data.histories.items) else None
-            if teachers is not None:
-                lessons["new items"] = teachers.evidence(data, self.shortlist), self._rehearse_new_items(data)
-            rankers, verdicts = {}, {}
-            steadying = {"known users": 0.3 if plan.split == "future" else 0.0, "new items": 0.7}
-            for case, (known, parts) in track(lessons.items(), "Teaching the rankers"):
-                rankers[case], verdicts[case] = teach(Lesson.joined(parts), known, rng, steadying.get(case, 0.0))
-                parts.clear()
-            newcomers = teachers and Newcomers(
-                teachers, lessons["new items"][0], rankers["new items"], bonuses_for(data)
-            )
-            return Ranking(
-                evidence,
-                next(iter(rankers.values())),
-                rankers.get("visitors"),
-                newcomers,
-                fit_rating_predictor(data) if data.feedback.has_ratings else None,
-                data.histories.item_counts.astype(np.float32),
-                _summary(plan, evidence, verdicts),
-            )
+            evidence, rng, report = self._evidence(plan, data), data.rng(TEACHING_STREAM), []
+
+            def taught(case: str, lessons: list[Lesson | None], known: Evidence, steadying: float = 0.0) -> Ranker:
+                lesson = Lesson.joined(lessons)
+                lessons.clear()
+                ranker, verdict = teach(lesson, known, rng, steadying)
+                report.append(f"  {case}: {verdict or 'too few to learn from, so a fixed blend'}.")
+                return ranker
+
+            steadying, for_visitors, newcomers = 0.3 if plan.split == "future" else 0.0, None, None
+            if data.has_times:
+                for_users = taught("known users", returning, evidence, steadying)
+                for_visitors = taught("visitors", visiting, evidence.timeless)
+            else:  # Then a visitor is just a user with a short history.
+                for_users = taught("users and visitors", returning + visiting, evidence)
+            if data.catalogue.has_content and len(data.histories.items):
+                teachers = Teachers.of(data)
+                of_new = teachers.evidence(data, self.shortlist)
+                for_new = taught("new items", self._rehearse_new_items(data), of_new, 0.7)
+                newcomers = Newcomers(teachers, of_new, for_new, bonuses_for(data))
+            ratings = fit_rating_predictor(data) if data.feedback.has_ratings else None
+        names = ", ".join(dict.fromkeys(signal.name.partition(",")[0] for signal in evidence.signals))
+        lines = f"Signals: {names}.", f"NDCG@10 in validation, holding out {SPLITS[plan.split]}:", *report
+        counts = data.histories.item_counts.astype(np.float32)
+        return Ranking(evidence, for_users, for_visitors, newcomers, ratings, counts, lines)
 
     def _rehearse(self, data: Dataset) -> tuple[Plan, list[Lesson | None], list[Lesson | None]]:
         plan, cuts = Plan.of(data, split_for(data), self.members), _cuts_affordable(data)
@@ -79,7 +81,7 @@ class Auto(Model):
             rehearsal = Rehearsal.of(data, plan.split, number, most)
             if not _is_like(rehearsal.returning.train, data):
                 continue
-            plan = _with_best_penalty(plan, rehearsal.returning) if number == 0 else plan
+            plan = _with_best_penalty(plan, rehearsal.returning) if number == 0 and not plan.is_large else plan
             evidence = self._evidence(plan, rehearsal.returning.train)
             returning.append(Lesson.of(evidence, rehearsal.returning, most))
             visitors = np.count_nonzero(rehearsal.visitors.held_out.lengths > 1)
@@ -123,11 +125,3 @@ def _with_best_penalty(plan: Plan, cut: Cut) -> Plan:
 
     best = max((1, 1 / 3, 3), key=quality)
     return replace(plan, ease=replace(plan.ease, regularization=best * plan.ease.regularization))
-
-
-def _summary(plan: Plan, evidence: Evidence, verdicts: dict[str, Verdict | None]) -> tuple[str, ...]:
-    names = ", ".join(dict.fromkeys(signal.name.partition(",")[0] for signal in evidence.signals))
-    lines = [f"Signals: {names}.", f"NDCG@10 on users whom the ranker had not seen, holding out {SPLITS[plan.split]}:"]
-    for case, verdict in verdicts.items():
-        lines.append(f"  {case}: {verdict or 'too few to learn from, so a fixed blend'}.")
-    return tuple(lines)

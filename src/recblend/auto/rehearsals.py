@@ -39,7 +39,7 @@ class Rehearsal:
     @classmethod
     def of(cls, data: Dataset, split: Validation, number: int, most_users: int) -> "Rehearsal":
         histories, users = data.histories, data.histories.users
-        judgeable = max(np.count_nonzero(histories.lengths > 1), 1)
+        judgeable = max(int((histories.lengths > 1).sum()), 1)
         places = data.rng(VISITORS).permutation(data.n_users) / data.n_users
         visiting = ((places - number * VISITOR_SHARE) % 1 < min(VISITOR_SHARE, most_users / judgeable))[users]
         hidden, later = _window(data, split, number, -(-judgeable // most_users))
@@ -81,5 +81,5 @@ def _window(data: Dataset, split: Validation, number: int, groups: int) -> tuple
 def with_new_items(data: Dataset, number: int) -> Cut:
     """Successive cuts hide different items."""
     active = data.histories.item_counts > 0
-    parts = max(NEW_ITEM_PARTS, np.count_nonzero(active) // MOST_NEW_ITEMS)
+    parts = max(NEW_ITEM_PARTS, int(active.sum()) // MOST_NEW_ITEMS)
     return new_items_cut(data, active & (data.rng(ITEMS).permutation(data.n_items) % parts == number))

@@ -172,7 +172,7 @@ class Ranking(Scorer):
     def _factors(self) -> Floats:
         """Whitened, or the few directions that all popular items share would decide."""
         als = next(signal.scorer for signal in self.evidence.signals if isinstance(signal.scorer, Factors))
-        return np.nan_to_num(als.factors) / als.diagonal
+        return np.divide(np.nan_to_num(als.factors), als.diagonal, dtype=np.float32)
 
     def extend(self, data: Dataset) -> Self:
         grown, new = super().extend(data), self.newcomers

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recblend.arrays import Floats
 from recblend.auto.clock import Contemporary, trending_among_peers
 from recblend.auto.echoes import Echoes
 from recblend.auto.evidence import Signal
@@ -24,13 +25,13 @@ from recblend.models.rp3 import RP3
 from recblend.models.sequence import Sequence
 from recblend.models.user_knn import UserKNN
 from recblend.scoring.links import FactorLinks, LinkScorer
-from recblend.scoring.protocol import Model
+from recblend.scoring.protocol import Model, Scorer
 from recblend.scoring.queries import Weighting
 
 # Past these sizes, a signal that passes over every item or every user costs an answer too much.
 MOST_ITEMS_FOR_DENSE_PASSES, MOST_USERS_FOR_NEIGHBOURS = 50_000, 50_000
 FEWEST_EVENTS_IN_HEAD = 6
-MOST_EVENTS_FOR_SAMPLING = 2_000_000
+MOST_EVENTS_OF_SMALL_DATA = 1_500_000
 SITTING = 15  # events
 # For `Contemporary.blurred`. What a user passed over before matters as much as what came after they left.
 SPANS = {
@@ -46,24 +47,27 @@ class Plan:
 
     split: Validation
     ease: EASE
-    samples: bool  # whether ratings are few enough for Gibbs sampling
+    is_large: bool  # Then what costs most for the least gain is left out.
     extra: tuple[Model, ...] = ()
 
     @classmethod
     def of(cls, data: Dataset, split: Validation, extra: tuple[Model, ...]) -> "Plan":
         counts = data.histories.item_counts
-        largest = 4000 if len(data.histories.items) < 1_000_000 else 8000
-        head = int(np.clip(np.count_nonzero(counts >= FEWEST_EVENTS_IN_HEAD), 1000, largest))
+        is_large = len(data.histories.items) > MOST_EVENTS_OF_SMALL_DATA
+        head = int(np.clip(np.count_nonzero(counts >= FEWEST_EVENTS_IN_HEAD), 1000, 6000 if is_large else 4000))
         # With few users the solution lies in their space, and every item can take part.
         ease = EASE(damping=0.3) if data.n_users <= head / 2 else EASE(damping=0.3, content=10, head=head)
         penalty = float(np.clip(3 * np.median(np.sort(counts)[-head:]), 100, 2000))
-        samples = len(data.histories.items) <= MOST_EVENTS_FOR_SAMPLING
-        return cls(split, replace(ease, regularization=penalty), samples, extra)
+        return cls(split, replace(ease, regularization=penalty), is_large, extra)
 
     @property
     def is_ordered(self) -> bool:
         """Whether what is asked for comes after the history."""
         return self.split != "random"
+
+    @property
+    def sweeps(self) -> int:
+        return 3 if self.is_large else 5
 
     def signals(self, data: Dataset) -> tuple[Signal, ...]:
         groups = [self._collaborative(data)]
@@ -86,12 +90,12 @@ class Plan:
             yield Signal("user-knn", "collaborative", UserKNN().fit(data), 0.5)
         # For a user known by attributes alone, factors are all there is to go by.
         pull = 0.5 if data.attributes.has_content or data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0
-        yield Signal("als", "collaborative", ALS(128, 5).fit(data))
-        yield Signal("als", "collaborative", ALS(48, 5, alpha=40).fit(data), pull)
+        yield Signal("als", "collaborative", ALS(128, self.sweeps).fit(data))
+        yield Signal("als", "collaborative", ALS(48, self.sweeps, alpha=40).fit(data), pull)
         if data.feedback.has_ratings:
             yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")))
             yield Signal("ease", "collaborative", replace(self.ease, values="centred", content=0).fit(data))
-            predictor = FM(6, 12) if self.samples else MF()
+            predictor = MF(14, 8) if self.is_large else FM(6, 12)
             yield Signal("predicted rating", "collaborative", predictor.fit(data))
         if self.is_ordered:
             yield Signal("ease, lately", "collaborative", _lately(ease, 1), timed=True)
@@ -101,7 +105,8 @@ class Plan:
     def _in_time(self, data: Dataset) -> Iterator[Signal]:
         around = Sequence(20, backward=1, half_life=0, beta=0.5, values="seen").fit(data)
         yield Signal("sequence", "collaborative", around, 0.3)
-        sittings = as_links(ALS(64, 5).fit(_in_sittings(data)))
+        als = ALS(64, self.sweeps).fit(_in_sittings(data))
+        sittings = LinkScorer("als", "collaborative", FactorLinks(whitened(als)), Weighting("seen"), als.trained)
         if self.is_ordered:
             following = Sequence(3, backward=0, beta=0.5, neighbours=100, values="seen").fit(data)
             yield Signal("sequence", "collaborative", Sequence(backward=0).fit(data), 1.0, timed=True)
@@ -135,13 +140,13 @@ class Plan:
             yield Signal("content-ridge", "content", replace(ridge, weighting=Weighting("seen", 3)), timed=True)
 
 
-def as_links(als: Factors) -> LinkScorer:
-    """Its solution for a user, to first order: linear in the history, so that any weighting can ask."""
-    links = FactorLinks(np.nan_to_num(als.factors) / np.sqrt(als.diagonal))
-    return LinkScorer("als", "collaborative", links, Weighting("seen"), als.trained)
+def whitened(als: Factors) -> Floats:
+    """As links, these give its solution for a user to first order: linear, so that any weighting can ask."""
+    return np.divide(np.nan_to_num(als.factors), np.sqrt(als.diagonal), dtype=np.float32)
 
 
-def _lately(scorer: LinkScorer, half_life: float) -> LinkScorer:
+def _lately(scorer: Scorer, half_life: float) -> LinkScorer:
+    assert isinstance(scorer, LinkScorer)
     return replace(scorer, weighting=Weighting("seen", half_life))
 
 

@@ -80,7 +80,7 @@ class _Course:
         """The liked items and a sample of the others, mostly from the top, of the lists that hold a liked one."""
         chances = (np.arange(lesson.items.shape[1]) + 10.0) ** -0.7
         chances = np.minimum(1, chances * SAMPLED_A_LIST / chances.sum())
-        useful = lesson.liked.any(axis=1)
+        useful = lesson.liked.sum(axis=1) > 0
         kept = (lesson.liked | (rng.random(lesson.liked.shape) < chances)) & (lesson.items >= 0) & useful[:, None]
         lists, places = np.nonzero(kept)
         features, liked = lesson.features[lists, :, places], lesson.liked[kept].astype(np.float32)
@@ -130,7 +130,9 @@ class _Course:
             both = Ranker.mean([replace(own, forest=forest), replace(own, weights=weights, network=network)])
             return own, replace(both, weights=both.weights + np.float32(steadying) * self.prior)
 
-        blends, rankers = zip(*run_each(learn, range(len(folds))), strict=True)
+        blends, rankers = zip(
+            *run_blocks(lambda place, _: learn(place), len(folds), 1, "Teaching a ranker"), strict=True
+        )
         return {
             "a learned ranker": (Ranker.mean(rankers), self._marks(rankers)),
             "a linear blend": (blend, self._marks(blends)),

@@ -74,7 +74,7 @@ def compare_traits(
                     squares += weights[event] * value * value
                     highest = max(highest, value)
             mean, top = np.float32(total / mass), np.float32(highest if highest > -np.inf else 0)
-            scale = np.float32(1 / np.sqrt((max(squares - total * mean, 0.0) + 0.1) / (mass + 0.1)))
+            scale = np.float32(1 / np.sqrt((abs(squares - total * total / mass) + 0.1) / (mass + 0.1)))
             own, row = out[query, picked + trait], first + 3 * trait
             above, apart, beyond = out[query, row], out[query, row + 1], out[query, row + 2]
             for place in range(len(own)):

@@ -53,9 +53,12 @@ def _by_user(
     bounds = bounds_of(sum(tallies))
     cursors = np.cumsum([bounds[:-1], *tallies[:-1]], axis=0)
     dealt = np.empty_like(events[0]), np.empty_like(events[1]), np.empty_like(events[2])
-    run_each(
-        lambda n: _deal(users[shares[n]], cursors[n], *(array[shares[n]] for array in events), *dealt), range(count)
-    )
+
+    def deal(n: int) -> None:
+        own = shares[n]
+        _deal(users[own], cursors[n], events[0][own], events[1][own], events[2][own], *dealt)
+
+    run_each(deal, range(count))
     return bounds, dealt
 
 
@@ -133,7 +136,7 @@ def _merge_rows(
 
 @kernel
 def _sort_roughly(
-    all_items: Ints, all_times: Doubles, size: int, spare: Ints, spare_times: Doubles, work: Ints
+    all_items: Ints, all_times: Doubles, size: int, spare: Ints, spare_times: Doubles, work: np.ndarray
 ) -> None:
     """Spreads events over as many buckets, by time or else by item, and again each bucket with more than a few."""
     buckets, starts, waiting = work[0], work[1], work[2]

@@ -58,7 +58,7 @@ class Hits:
         return self._judged(self._found(k).sum(axis=1), self.relevant.lengths)
 
     def hit_rate(self, k: int) -> Doubles:
-        return self._judged(self._found(k).any(axis=1))
+        return self._judged(self._found(k).max(axis=1, initial=0))
 
     def reciprocal_rank(self, k: int) -> Doubles:
         found = self._found(k)

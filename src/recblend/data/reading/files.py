@@ -156,7 +156,8 @@ def _read_json(text: bytes, name: str) -> Table:
 def _read_irregular_json(text: bytes, name: str, is_array: bool) -> pl.DataFrame:
     """Slower, but it takes NaN, huge numbers and records spread over lines, and can tell the line of a fault."""
     whole, decoder = text.decode(), json.JSONDecoder(parse_int=lambda digits: digits if digits[18:] else int(digits))
-    records, place, filled = [], 0, re.compile(r"\S")
+    records: list[Any] = []
+    place, filled = 0, re.compile(r"\S")
     try:
         while start := filled.search(whole, place):
             record, place = decoder.raw_decode(whole, start.start())

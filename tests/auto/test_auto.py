@@ -1,0 +1,131 @@
+"""What `auto` promises beyond the laws, on generated data whose tastes are known."""
+
+import numpy as np
+import polars as pl
+import pytest
+from samples import GENRES, sample_frames
+
+import recblend as rb
+from recblend.auto import teaching
+from recblend.auto.evidence import Evidence, Signal
+from recblend.auto.lessons import Lesson
+from recblend.auto.traits import Traits
+from recblend.data.splits import validation_cut
+
+QUICK = rb.Auto(shortlist=60, lists=1500)
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return sample_frames(n_users=400, n_items=160, most_events=30)
+
+
+@pytest.fixture(scope="module")
+def trained(frames):
+    events, items, users = frames
+    return rb.train(rb.load(events, items, users), QUICK)
+
+
+def genres_of(lists):
+    return [GENRES[(item - 101) % 4] for item in lists["item"]]
+
+
+def fans_of(users, genre):
+    return users.filter(pl.col("club") == f"{genre} club")["user"].to_list()
+
+
+def test_the_summary_compares_each_case_with_its_rivals(trained):
+    cases = trained.scorer.summary[2:]
+    assert [line.split(":")[0].strip() for line in cases] == ["known users", "visitors", "new items"]
+    assert all("best single signal" in line and "popularity" in line for line in cases)
+
+
+def test_users_visitors_and_users_with_only_attributes_get_their_genre(trained, frames):
+    assert genres_of(trained.recommend(fans_of(frames[2], "Drama"), k=5)).count("Drama") > 0.85 * 5 * len(
+        fans_of(frames[2], "Drama")
+    )
+    assert genres_of(trained.recommend(history=[104, 108, 112], k=10)).count("Horror") >= 9
+    joined = trained.update(user_features=pl.DataFrame({"user": [9001], "club": ["Comedy club"]}))
+    assert genres_of(joined.recommend([9001], k=10)).count("Comedy") >= 8
+
+
+def test_a_new_item_competes_in_the_ordinary_lists_of_those_it_suits(trained, frames):
+    film = pl.DataFrame({"item": [900], "title": ["The ghost crypt returns (2001)"], "genres": ["Horror"]})
+    updated = trained.update(items=film)
+
+    def share(genre):
+        fans = fans_of(frames[2], genre)
+        return (updated.recommend(fans, k=35)["item"] == 900).sum() / len(fans)
+
+    assert share("Horror") > 0.5 and share("Comedy") < 0.1
+
+
+def test_likes_after_training_raise_a_new_item(trained):
+    film = pl.DataFrame({"item": [900], "title": ["The fog (2001)"], "genres": ["Horror"]})
+    likes = pl.DataFrame({"user": range(2, 40), "item": 900, "rating": 5.0})
+    before, after = trained.update(items=film), trained.update(likes, film)
+    assert after.explain(1, 900)["amount"].sum() > before.explain(1, 900)["amount"].sum() + 1
+
+
+def test_dislikes_push_a_genre_down(trained):
+    def horror(rating):
+        history = {102: 5, 106: 5} | dict.fromkeys([104, 108, 112, 116], rating)
+        return genres_of(trained.recommend(history=history, k=10)).count("Horror")
+
+    assert horror(1) <= 1 and horror(5) >= 5
+
+
+def test_a_filter_changes_no_score(trained):
+    whole = trained.recommend([1], k=12)
+    rest = trained.recommend([1], k=10, exclude=whole["item"][:2])
+    assert rest["item"].to_list() == whole["item"][2:].to_list()
+    np.testing.assert_allclose(rest["score"], whole["score"][2:], atol=1e-4)
+
+
+def test_reasons_name_the_users_own_items_and_shared_content(trained):
+    (row,) = trained.recommend(history=[104, 108, 112], k=1, explain=True).to_dicts()
+    assert row["reason"].startswith("because you liked") and "shares" in row["reason"]
+    assert set(trained.explain(item=row["item"], history=[104, 108, 112])["item"].drop_nulls()) <= {104, 108, 112}
+
+
+def test_similar_items_share_the_genre(trained):
+    assert genres_of(trained.similar(104, k=10)).count("Horror") == 10
+
+
+def test_pitfall_20_random_content_does_no_harm(frames):
+    events, items, _ = frames
+    rng = np.random.default_rng(0)
+    noise = items.select(
+        "item", words=pl.Series([" ".join(f"w{n}" for n in rng.integers(60, size=6)) for _ in range(160)])
+    )
+
+    def ndcg(*content):
+        return rb.evaluate(rb.load(events, *content), {"auto": QUICK}, split="random").value("auto", "ndcg@10")
+
+    assert ndcg(noise) > 0.95 * ndcg()
+
+
+@pytest.mark.parametrize("columns", [["user", "item"], ["user", "item", "rating", "timestamp"]])
+def test_twenty_rows_are_enough_and_the_signals_follow_the_data(frames, columns):
+    small = rb.train(rb.load(frames[0].select(columns).gather_every(5).head(20)), rb.Auto(members=[rb.SVD()]))
+    signals = small.scorer.summary[0]
+    assert ("sequence" in signals) == ("predicted rating" in signals) == ("rating" in columns)
+    assert "svd" in signals and "content" not in signals
+    assert small.recommend(k=3)["score"].is_finite().all()
+
+
+def test_the_check_keeps_a_single_signal_where_learning_does_worse(frames, monkeypatch):
+    cut = validation_cut(rb.load(frames[0]), "random")
+    signals = tuple(Signal(m.name, "collaborative", m.fit(cut.train), 1.0) for m in (rb.Popular(), rb.EASE()))
+    evidence = Evidence(signals, Traits.counted(cut.train), cut.train.histories.item_counts > 0, 60)
+    monkeypatch.setattr(teaching, "learn_blend", lambda examples, prior, *_: -prior)
+    monkeypatch.setattr(teaching, "FEWEST_LISTS_FOR_TREES", 10**9)
+    ranker, verdict = teaching.teach(Lesson.of(evidence, cut, 400), evidence, np.random.default_rng(0))
+    assert verdict.choice == "ease alone" and np.flatnonzero(ranker.weights).tolist() == [1]
+
+
+def test_it_beats_its_strongest_members_on_real_data(shared_data):
+    folder = shared_data / "ml-latest-small"
+    data = rb.load(folder / "ratings.csv", folder / "movies.csv")
+    results = rb.evaluate(data, ["auto", "ease", "sequence"], split="next", seed=1)
+    assert results.value("auto", "ndcg@10") > 1.2 * max(results.value(name, "ndcg@10") for name in ("ease", "sequence"))
