@@ -8,12 +8,12 @@ import numpy as np
 from recblend.arrays import Floats, Ints, Longs
 from recblend.auto.ranker import Forest, Network
 from recblend.kernels.evidence import choice_gradients
-from recblend.kernels.sparse import entries_of_rows
+from recblend.kernels.sparse import bounds_of_kept, entries_of_rows
 from recblend.kernels.trees import DEPTH, FORKS
 
 RIDGE, NEWTON_STEPS = 30.0, 8
 UNITS, EPOCHS, LISTS_A_BATCH, RATE, DECAY = 32, 4, 32, 0.01, 0.2
-BINS = 64
+BINS, DRAWS = 64, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,13 @@ class Examples:
     def take(self, lists: slice | Ints) -> "Examples":
         bounds, rows = entries_of_rows(self.bounds, lists)
         return Examples(self.features[rows], self.liked[rows], self.log_counts[rows], bounds, self.weights[lists])
+
+    def thinned(self, scores: Floats, draws: int, rng: np.random.Generator) -> "Examples":
+        """The liked rows, and a weighted sample of the others by their chance under these scores."""
+        odds = np.where(self.liked > 0, 1, np.minimum(1, 0.1 + draws * self.gradients(scores)[1]))
+        kept = rng.random(len(odds)) < odds
+        log_counts, bounds = (self.log_counts - np.log(odds))[kept], bounds_of_kept(self.bounds, kept)
+        return Examples(self.features[kept], self.liked[kept], log_counts, bounds, self.weights)
 
     def gradients(self, scores: Floats) -> tuple[float, Floats, Floats, Floats]:
         return choice_gradients(scores, self.bounds, self.liked, self.log_counts, self.weights)
@@ -103,6 +110,7 @@ def learn_forest(examples: Examples, blend: Floats, spreads: Floats, trees: int,
     """On one thread, so that the trees are the same on any machine."""
     import xgboost
 
+    examples = examples.thinned(examples.features @ blend, DRAWS, np.random.default_rng(seed))
     used, start = np.flatnonzero(spreads).astype(np.int32), examples.features @ blend
     settings = {
         "max_depth": DEPTH,

@@ -159,7 +159,7 @@ class Ranking(Scorer):
         factors = self._factors
         alike = np.nan_to_num(cosines(factors[queries.histories.items], factors)) * trust
         if self.newcomers is not None:
-            alike += CONTENT_IN_SIMILARITY * np.nan_to_num(self.newcomers.teachers.profile.similar(queries))
+            alike += CONTENT_IN_SIMILARITY * np.nan_to_num(self.newcomers.teachers.highest.similar(queries))
         alike[~alike.any(axis=1)] = np.nan
         return alike
 

@@ -78,13 +78,13 @@ class Plan:
 
     def _collaborative(self, data: Dataset) -> Iterator[Signal]:
         yield Signal("popular", "popularity", Popular().fit(data), 0.5)
-        ease, walks = self.ease.fit(data), RP3().fit(data)
+        ease = self.ease.fit(data)
         yield Signal("ease", "collaborative", ease, 1.0)
         broad = replace(
             self.ease, regularization=16 * self.ease.regularization, values="positive", damping=1, content=0
         )
         yield Signal("ease", "collaborative", broad.fit(data))
-        yield Signal("rp3", "collaborative", walks, 0.5)
+        yield Signal("rp3", "collaborative", RP3().fit(data), 0.5)
         yield Signal("rp3", "collaborative", RP3(alpha=1.0, beta=0.7).fit(data))
         if data.n_users <= MOST_USERS_FOR_NEIGHBOURS:
             yield Signal("user-knn", "collaborative", UserKNN().fit(data), 0.5)
@@ -94,13 +94,11 @@ class Plan:
         yield Signal("als", "collaborative", ALS(48, self.sweeps, alpha=40).fit(data), pull)
         if data.feedback.has_ratings:
             yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")))
-            yield Signal("ease", "collaborative", replace(self.ease, values="centred", content=0).fit(data))
             predictor = MF(14, 8) if self.is_large else FM(6, 12)
             yield Signal("predicted rating", "collaborative", predictor.fit(data))
         if self.is_ordered:
             yield Signal("ease, lately", "collaborative", _lately(ease, 1), timed=True)
             yield Signal("ease, lately", "collaborative", _lately(ease, 6), 1.0, timed=True)
-            yield Signal("rp3, lately", "collaborative", _lately(walks, 3), timed=True)
 
     def _in_time(self, data: Dataset) -> Iterator[Signal]:
         around = Sequence(20, backward=1, half_life=0, beta=0.5, values="seen").fit(data)
