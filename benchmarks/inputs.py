@@ -37,14 +37,9 @@ def prepare(shape: str) -> None:
     """Holds a random tenth out, less those of its users and items that training lacks. Ids run from 0."""
     import polars as pl
 
-    from benchmarks.generated import folder_of
-
     if (CACHE / shape / "test.npz").exists():
         return
-    if shape == REAL:
-        events = pl.read_csv(REAL_RATINGS, new_columns=["user", "item", "rating", "timestamp"])
-    else:
-        events = pl.read_parquet(folder_of(shape) / "events.parquet")
+    events = _events(shape)
     hidden = _held_out(len(events))
     train, test = events.filter(~hidden), events.filter(hidden)
     for name in "user", "item":
@@ -56,18 +51,31 @@ def prepare(shape: str) -> None:
         np.savez(CACHE / shape / f"{name}.npz", **{column.name: column.to_numpy() for column in part})
 
 
+def _events(shape: str) -> Any:
+    import polars as pl
+
+    from benchmarks.generated import folder_of
+
+    if shape == REAL:
+        return pl.read_csv(REAL_RATINGS, new_columns=["user", "item", "rating", "timestamp"])
+    return pl.read_parquet(folder_of(shape) / "events.parquet")
+
+
 def _held_out(count: int) -> np.ndarray:
     return np.random.default_rng(1).random(count) < TEST_SHARE
 
 
 def catalogue(shape: str) -> Any:
-    """The generated items that training has, under the ids that `prepare` gave them."""
+    """The items that training has, under the ids that `prepare` gave them."""
     import polars as pl
 
-    logged = pl.read_parquet(CACHE / shape / "events.parquet", columns=["item"])
+    logged = _events(shape).select("item")
     trained = logged.filter(~_held_out(len(logged))).unique()
-    items = pl.read_parquet(CACHE / shape / "items.parquet").join(trained, on="item", how="semi").sort("item")
-    return items.with_columns(item=pl.int_range(pl.len()))
+    if shape == REAL:
+        items = pl.read_csv(REAL_RATINGS.with_name("movies.csv")).rename({"movieId": "item"})
+    else:
+        items = pl.read_parquet(CACHE / shape / "items.parquet")
+    return items.join(trained, on="item", how="semi").sort("item").with_columns(item=pl.int_range(pl.len()))
 
 
 def columns(shape: str, part: str, *names: str) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
-"""A search for the settings of `als`, beside irspack's own. Each winner then trains on all, and is tested."""
+"""`tune` and `auto` beside irspack's own searches. Each winner then trains on all, and is tested."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from benchmarks.frame import THREADS, Contender, Job, Row
 from benchmarks.inputs import REAL, K, dataset, matrix
 from benchmarks.ranking import NDCG, irspack, training
+from benchmarks.scale import auto
 
 TRIALS = 20
 SEEDS = 1, 2, 3  # One search's luck is as large as the gap between the tools.
@@ -35,17 +37,27 @@ def recblend_search(shape: str) -> Job:
 
 
 def irspack_search(shape: str) -> Job:
-    """Trains on as much data as recblend's trials do: a fifth is set aside, and a fifth of the rest validates."""
-    from irspack import Evaluator, IALSRecommender
-
-    events = matrix(shape)
-
-    def search(trials: int, seed: int) -> Any:
-        lot = np.random.default_rng(seed).random(events.nnz)
-        train, validation = (_part(events, kept) for kept in (lot < 0.64, (lot >= 0.64) & (lot < 0.8)))
-        return IALSRecommender.tune(train, Evaluator(validation, cutoff=K), n_trials=trials, tuning_random_seed=seed)[0]
-
+    search = partial(_tuned, "IALSRecommender", matrix(shape))
     return _searches(shape, search, lambda settings: irspack("IALSRecommender", shape, **settings))
+
+
+def irspack_searches(shape: str) -> Job:
+    """What a user would run in place of `auto`. It gets the best of the three winners' test marks."""
+    events, names = matrix(shape), ("IALSRecommender", "EASERecommender", "RP3betaRecommender")
+    return Job(
+        lambda: {name: _tuned(name, events, 2 if shape == "tiny" else TRIALS, SEEDS[0]) for name in names},
+        lambda winners: max(_mark(irspack(name, shape, **settings)) for name, settings in winners.items()),
+    )
+
+
+def _tuned(name: str, events: Any, trials: int, seed: int) -> Any:
+    """Trains on as much data as recblend's trials do: a fifth is set aside, and a fifth of the rest validates."""
+    import irspack as peer
+
+    lot = np.random.default_rng(seed).random(events.nnz)
+    train, validation = (_part(events, kept) for kept in (lot < 0.64, (lot >= 0.64) & (lot < 0.8)))
+    evaluator = peer.Evaluator(validation, cutoff=K)
+    return getattr(peer, name).tune(train, evaluator, n_trials=trials, tuning_random_seed=seed)[0]
 
 
 def _part(events: Any, kept: np.ndarray) -> Any:
@@ -60,4 +72,7 @@ def _mark(job: Job) -> float:
     return job.judge(job.run())
 
 
-ROWS = (Row("tune-als", (REAL,), NDCG, recblend_search, (Contender("irspack", irspack_search, 2),)),)
+ROWS = (
+    Row("tune-als", (REAL,), NDCG, recblend_search, (Contender("irspack", irspack_search, 2),)),
+    Row("tune-auto", (REAL,), NDCG, auto, (Contender("irspack", irspack_searches, 4),), by_default=False),
+)

@@ -176,3 +176,12 @@ def test_an_event_without_a_time_is_the_latest_and_a_new_user_is_no_stranger(fil
     history = grown.data.histories.take(slice(0, 1))
     assert (grown.data.items.values[int(history.items[-1])], history.values[-1]) == (rated, 1)
     assert_frame_equal(grown.recommend([500]).drop("user"), grown.recommend(history={101: 5}).drop("user"))
+
+
+def test_pitfall_13_a_return_that_arrives_later_undoes_the_views_too():
+    def log(*events):
+        return [{"user": user, "item": item, "event": event} for user, item, event in events]
+
+    before = log((1, "mug", "view"), (1, "mug", "cart"), (1, "mug", "purchase"), (1, "cup", "view"), (2, "mug", "cart"))
+    updated = rb.train(rb.load(before), "popular").update(log((1, "mug", "return")))
+    assert updated.data.histories.matrix().dense().tolist() == [[1, 0], [0, 3]]

@@ -47,8 +47,8 @@ class Auto(Model):
 
     def fit(self, data: Dataset) -> Ranking:
         with threads(None):
-            plan, returning, visiting = self._rehearse(data)
-            evidence, rng, report = self._evidence(plan, data), data.rng(TEACHING_STREAM), []
+            plan, returning, visiting = self.rehearse(data)
+            evidence, rng, report = self.evidence(plan, data), data.rng(TEACHING_STREAM), []
 
             def taught(case: str, lessons: list[Lesson | None], known: Evidence, steadying: float = 0.0) -> Ranker:
                 lesson = Lesson.joined(lessons)
@@ -74,7 +74,7 @@ class Auto(Model):
         counts = data.histories.item_counts.astype(np.float32)
         return Ranking(evidence, for_users, for_visitors, newcomers, ratings, counts, lines)
 
-    def _rehearse(self, data: Dataset) -> tuple[Plan, list[Lesson | None], list[Lesson | None]]:
+    def rehearse(self, data: Dataset) -> tuple[Plan, list[Lesson | None], list[Lesson | None]]:
         plan, cuts = Plan.of(data, split_for(data), self.members), _cuts_affordable(data)
         most, returning, visiting = self.lists // max(cuts, 2), [], []
         for number in track(range(cuts), "Rehearsing with users and visitors"):
@@ -82,7 +82,7 @@ class Auto(Model):
             if not _is_like(rehearsal.returning.train, data):
                 continue
             plan = _with_best_penalty(plan, rehearsal.returning) if number == 0 and not plan.is_large else plan
-            evidence = self._evidence(plan, rehearsal.returning.train)
+            evidence = self.evidence(plan, rehearsal.returning.train)
             returning.append(Lesson.of(evidence, rehearsal.returning, most))
             visitors = np.count_nonzero(rehearsal.visitors.held_out.lengths > 1)
             for draw in range(int(np.clip(most // (2 * visitors + 1), 1, MOST_DRAWS))):
@@ -98,7 +98,7 @@ class Auto(Model):
                 lessons.append(Lesson.of(evidence, cut, self.lists // 2 // cuts, fold=number))
         return lessons
 
-    def _evidence(self, plan: Plan, data: Dataset) -> Evidence:
+    def evidence(self, plan: Plan, data: Dataset) -> Evidence:
         return Evidence(plan.signals(data), Traits.counted(data), data.histories.item_counts > 0, self.shortlist)
 
 

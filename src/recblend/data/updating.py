@@ -24,6 +24,8 @@ def updated(
     if events is not None and events.users is not None:
         values = data.feedback.adopt(events.values, events.has_ratings, len(events.items))
         rows, columns = users.find(events.users), items.find(events.items)
+        if events.has_types and not data.feedback.has_ratings and (values < 0).any():
+            histories = _silenced(histories, rows[values < 0], columns[values < 0], -values[values < 0])
         histories = with_events(histories, rows, columns, values, events.times, data.feedback.has_ratings)
     return replace(data, users=users, items=items, histories=histories, catalogue=catalogue, attributes=attributes)
 
@@ -56,6 +58,15 @@ def with_events(
     current = np.arange(len(histories), dtype=np.int32)
     current[touched] = len(histories) + np.arange(len(touched))
     return both.take(current)
+
+
+def _silenced(histories: Histories, rows: Ints, items: Ints, rejections: Floats) -> Histories:
+    """No pair stays stronger than its rejection, or the views that led to a returned purchase would be a like."""
+    values = histories.values.copy()
+    for row, item, rejection in zip(rows, items, rejections, strict=True):
+        span = slice(*histories.indptr[row : row + 2])
+        np.minimum(values[span], rejection, out=values[span], where=histories.items[span] == item)
+    return replace(histories, values=values)
 
 
 def _joined(earlier: Doubles | None, later: Doubles | None) -> Doubles | None:

@@ -33,6 +33,7 @@ class Events:
     times: Doubles | None  # seconds since 1970; finite
     notes: tuple[str, ...] = ()
     others: pl.DataFrame = field(default_factory=pl.DataFrame)  # the columns with no role
+    has_types: bool = False  # whether the strengths are weights of types of event
 
     @classmethod
     def of(cls, rows: Rows, values: pl.Series | None) -> "Events":
@@ -44,6 +45,7 @@ class Events:
             _array(rows["time"], np.float64) if "time" in rows else None,
             tuple(rows.notes),
             rows.others,
+            "event" in rows and "rating" not in rows,
         )
 
 
