@@ -129,3 +129,9 @@ def test_it_beats_its_strongest_members_on_real_data(shared_data):
     data = rb.load(folder / "ratings.csv", folder / "movies.csv")
     results = rb.evaluate(data, ["auto", "ease", "sequence"], split="next", seed=1)
     assert results.value("auto", "ndcg@10") > 1.2 * max(results.value(name, "ndcg@10") for name in ("ease", "sequence"))
+
+
+def test_an_item_that_nobody_took_ranks_below_its_twin_that_just_arrived(trained, frames):
+    idle = frames[1].tail(1)
+    updated = trained.update(items=idle.with_columns(item=900))
+    assert updated.recommend([1], only=[idle["item"][0], 900])["item"].to_list() == [900, idle["item"][0]]

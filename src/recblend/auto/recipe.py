@@ -10,7 +10,7 @@ from recblend.auto.newcomers import Teachers
 from recblend.auto.ranker import Ranker
 from recblend.auto.ratings import fit_rating_predictor
 from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, split_for, with_new_items
-from recblend.auto.scorer import Newcomers, Ranking, bonuses_for
+from recblend.auto.scorer import Newcomers, Ranking
 from recblend.auto.signals import Plan
 from recblend.auto.teaching import teach
 from recblend.auto.traits import Traits
@@ -49,6 +49,7 @@ class Auto(Model):
         with threads(None):
             plan, returning, visiting = self.rehearse(data)
             evidence, rng, report = self.evidence(plan, data), data.rng(TEACHING_STREAM), []
+            counts = data.histories.item_counts.astype(np.float32)
 
             def taught(case: str, lessons: list[Lesson | None], known: Evidence, steadying: float = 0.0) -> Ranker:
                 lesson = Lesson.joined(lessons)
@@ -67,11 +68,10 @@ class Auto(Model):
                 teachers = Teachers.of(data)
                 of_new = teachers.evidence(data, self.shortlist)
                 for_new = taught("new items", self._rehearse_new_items(data), of_new, 0.7)
-                newcomers = Newcomers(teachers, of_new, for_new, bonuses_for(data))
+                newcomers = Newcomers(teachers, of_new, for_new, counts, data.n_items).counting(data)
             ratings = fit_rating_predictor(data) if data.feedback.has_ratings else None
         names = ", ".join(dict.fromkeys(signal.name.partition(",")[0] for signal in evidence.signals))
         lines = f"Signals: {names}.", f"NDCG@10 in validation, holding out {SPLITS[plan.split]}:", *report
-        counts = data.histories.item_counts.astype(np.float32)
         return Ranking(evidence, for_users, for_visitors, newcomers, ratings, counts, lines)
 
     def rehearse(self, data: Dataset) -> tuple[Plan, list[Lesson | None], list[Lesson | None]]:

@@ -24,6 +24,8 @@ from recblend.scoring.protocol import Scorer, picked
 from recblend.scoring.queries import Queries, Weighting
 
 SIGNALS_TRACED, ITEMS_TRACED = 4, 3
+# An item that was on offer at training, and that nobody took, is far less likely a hit than one that just arrived.
+PASSED_OVER = 2.0
 CONTENT_IN_SIMILARITY = 0.7
 
 
@@ -32,7 +34,15 @@ class Newcomers(Record):
     teachers: Teachers
     evidence: Evidence
     ranker: Ranker
-    bonuses: Annotated[Floats, "items"]  # for events since training
+    bonuses: Annotated[Floats, "items"]
+    listed: int  # how many items the catalogue had at training
+
+    def counting(self, data: Dataset) -> "Newcomers":
+        """Content says nothing of how an item has done, so its chance also grows with its likes."""
+        totals = Popular().fit(data).totals
+        bonuses = np.sign(totals) * np.log1p(np.abs(totals)) / 2
+        bonuses[: self.listed][data.histories.item_counts[: self.listed] == 0] = -PASSED_OVER
+        return replace(self, bonuses=bonuses)
 
     def is_sound(self) -> bool:
         return len(self.evidence.labels) == len(self.ranker.weights)
@@ -181,18 +191,12 @@ class Ranking(Scorer):
         if data.catalogue is not new.teachers.ridge.catalogue:
             teachers = new.teachers.extend(data)
             new = replace(new, teachers=teachers, evidence=teachers.evidence(data, new.evidence.length))
-        return replace(grown, newcomers=replace(new, bonuses=bonuses_for(data)))
+        return replace(grown, newcomers=new.counting(data))
 
     def is_sound(self) -> bool:
         fits = len(self.evidence.labels) == len(self.ranker.weights)
         timeless = self.timeless_ranker
         return fits and (timeless is None or len(self.evidence.timeless.labels) == len(timeless.weights))
-
-
-def bonuses_for(data: Dataset) -> Floats:
-    """Content alone says nothing of how an item has done, so its chance grows with its likes."""
-    totals = Popular().fit(data).totals
-    return np.sign(totals) * np.log1p(np.abs(totals)) / 2
 
 
 def _sources(scorer: Scorer, query: Queries, item: int) -> list[Part]:

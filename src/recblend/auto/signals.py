@@ -93,9 +93,9 @@ class Plan:
         yield Signal("als", "collaborative", ALS(128, self.sweeps).fit(data))
         yield Signal("als", "collaborative", ALS(48, self.sweeps, alpha=40).fit(data), pull)
         if data.feedback.has_ratings:
-            yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")))
+            yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")), 1.0)
             predictor = MF(14, 8) if self.is_large else FM(6, 12)
-            yield Signal("predicted rating", "collaborative", predictor.fit(data))
+            yield Signal("predicted rating", "collaborative", predictor.fit(data), 0.0 if self.is_large else 0.5)
         if self.is_ordered:
             yield Signal("ease, lately", "collaborative", _lately(ease, 1), timed=True)
             yield Signal("ease, lately", "collaborative", _lately(ease, 6), 1.0, timed=True)

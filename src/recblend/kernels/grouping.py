@@ -21,9 +21,9 @@ def grouped_events(
     """Bounds, items, values and times, each row by time, then item. A pair's values add up, unless `keep_last`."""
     if not len(users) == len(items) == len(values) or (times is not None and len(times) != len(users)):
         raise ValueError("The events' arrays differ in length.")
-    users, items = np.require(users, np.int32, "CW"), np.require(items, np.int32, "CW")
-    moments = np.empty(0) if times is None else np.require(times, np.float64, "CW")
-    bounds, rows = _by_user(users, (items, np.require(values, np.float32, "CW"), moments), shape)
+    users, items = np.require(users, np.int32, ["C", "W"]), np.require(items, np.int32, "CW")
+    moments = np.empty(0) if times is None else np.require(times, np.float64, ["C", "W"])
+    bounds, rows = _by_user(users, (items, np.require(values, np.float32, ["C", "W"]), moments), shape)
     lengths = np.empty(shape[0], np.int64)
 
     def merge(block: tuple[int, int]) -> slice:
