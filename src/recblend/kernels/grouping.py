@@ -21,7 +21,7 @@ def grouped_events(
     """Bounds, items, values and times, each row by time, then item. A pair's values add up, unless `keep_last`."""
     if not len(users) == len(items) == len(values) or (times is not None and len(times) != len(users)):
         raise ValueError("The events' arrays differ in length.")
-    users, items = np.require(users, np.int32, ["C", "W"]), np.require(items, np.int32, "CW")
+    users, items = np.require(users, np.int32, ["C", "W"]), np.require(items, np.int32, ["C", "W"])
     moments = np.empty(0) if times is None else np.require(times, np.float64, ["C", "W"])
     bounds, rows = _by_user(users, (items, np.require(values, np.float32, ["C", "W"]), moments), shape)
     lengths = np.empty(shape[0], np.int64)
@@ -39,7 +39,7 @@ def grouped_events(
             for array in rows:
                 array[filled : filled + span.stop - span.start] = array[span]
         filled += span.stop - span.start
-    kept = [array[:filled].copy() if 2 * filled < len(array) else array[:filled] for array in rows]
+    kept: list[np.ndarray] = [array[:filled].copy() if 2 * filled < len(array) else array[:filled] for array in rows]
     return bounds_of(lengths), kept[0], kept[1], None if times is None else kept[2]
 
 
