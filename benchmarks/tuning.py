@@ -43,7 +43,7 @@ def irspack_search(shape: str) -> Job:
 
 def irspack_searches(shape: str) -> Job:
     """What a user would run in place of `auto`. It gets the best of the three winners' test marks."""
-    events, names = matrix(shape), ("IALSRecommender", "EASERecommender", "RP3betaRecommender")
+    events, names = matrix(shape), ("IALSRecommender", "DenseSLIMRecommender", "RP3betaRecommender")
     return Job(
         lambda: {name: _tuned(name, events, 2 if shape == "tiny" else TRIALS, SEEDS[0]) for name in names},
         lambda winners: max(_mark(irspack(name, shape, **settings)) for name, settings in winners.items()),
