@@ -82,9 +82,6 @@ class Truth:
         """Of the users who are asked, those with a history. The others are reported apart."""
         return self.history_lengths[self.asked] > 0
 
-    def held_out_table(self) -> pl.DataFrame:
-        return events_table(self.held_out, self.users, self.items, self.feedback)
-
 
 @dataclass(frozen=True, eq=False)
 class Answers:

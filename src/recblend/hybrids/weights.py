@@ -14,7 +14,7 @@ from recblend.data.splits import Cut
 from recblend.hybrids.fusing import Fusion
 from recblend.hybrids.normalising import Normalisation, Normalised
 from recblend.kernels.pool import run_blocks
-from recblend.kernels.select import select_best
+from recblend.kernels.select import highest_columns
 from recblend.scoring.pairs import predict_pairs
 from recblend.scoring.protocol import Scorer
 from recblend.scoring.quality import Hits, Questions
@@ -92,8 +92,7 @@ class RankingTrial(Trial):
     def hits(self, fusion: Fusion) -> Hits:
         """The blend's lists beside the truth, for any metric of each user."""
         scores = fusion.of_scores(self.members, self.questions.queries.histories.lengths, self.item_events)
-        nothing_barred = np.zeros(len(scores) + 1, np.int64), np.empty(0, np.int32)
-        places, _ = select_best(scores, np.ones(scores.shape[1], np.bool_), *nothing_barred, self.k)
+        places, _ = highest_columns(scores, self.k)
         lists = np.where(places >= 0, np.take_along_axis(self.candidates, places, axis=1), -1)
         return Hits.of(lists, self.questions.relevant)
 

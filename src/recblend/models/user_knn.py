@@ -9,7 +9,7 @@ import numpy as np
 from recblend.arrays import Flags, Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.kernels.products import sparse_times_sparse
-from recblend.kernels.select import select_best
+from recblend.kernels.select import highest_columns
 from recblend.kernels.sparse import Sparse, bounds_of
 from recblend.kernels.votes import nearest_votes
 from recblend.models.bias import Biases
@@ -91,8 +91,7 @@ class UserNeighbours(Scorer):
         return Explanation.of_items(self.model.name, "collaborative", weights.indices, shares.row_sums())
 
     def _nearest(self, weights: Sparse) -> tuple[Ints, Floats]:
-        nobody = Sparse.empty(len(weights), 0)
-        return select_best(self._cosines(weights), self._everybody, nobody.indptr, nobody.indices, self._k)
+        return highest_columns(self._cosines(weights), self._k)
 
     def _cosines(self, weights: Sparse) -> Floats:
         cosines = sparse_times_sparse(weights, self.audiences)
@@ -109,10 +108,6 @@ class UserNeighbours(Scorer):
     @property
     def _k(self) -> int:
         return max(1, min(self.model.neighbours, len(self.norms)))
-
-    @cached_property
-    def _everybody(self) -> Flags:
-        return np.ones(len(self.norms), np.bool_)
 
     @cached_property
     def _silence(self) -> Floats:
