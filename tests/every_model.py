@@ -8,7 +8,7 @@ from samples import sample_frames
 
 import recblend as rb
 from recblend.auto.mending import Mended
-from recblend.auto.ranker import Forest, Network
+from recblend.auto.ranker import Forest, Network, Ranker
 from recblend.kernels.trees import FORKS
 from recblend.scoring.queries import Queries
 from recblend.storage.names import MODELS, model_class
@@ -54,6 +54,7 @@ def with_every_part(auto, data):
 
     forest = Forest(rng.integers(count, size=(2, FORKS), dtype=np.int32), noise(2, FORKS), noise(2, 2 * FORKS + 1))
     ranker = replace(auto.ranker, forest=forest, network=Network(noise(2, count), noise(2), noise(2)))
+    ranker = replace(ranker, liking=Ranker(noise(count), ranker.centres, 0.5, forest))
     mended = Mended.of(auto.ratings, data)
     return replace(auto, ranker=ranker, ratings=replace(mended, weights=noise(len(mended.weights))))
 

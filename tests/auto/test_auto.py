@@ -1,16 +1,20 @@
 """What `auto` promises beyond the laws, on generated data whose tastes are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from samples import GENRES, sample_frames
 
 import recblend as rb
-from recblend.auto import teaching
+from recblend.auto import recipe, signals, teaching
 from recblend.auto.evidence import Evidence, Signal
 from recblend.auto.lessons import Lesson
+from recblend.auto.signals import Plan
 from recblend.auto.traits import Traits
 from recblend.data.splits import validation_cut
+from recblend.scoring.queries import Queries, Weighting
 
 QUICK = rb.Auto(shortlist=60, lists=1500)
 
@@ -108,16 +112,16 @@ def test_pitfall_20_random_content_does_no_harm(frames):
 @pytest.mark.parametrize("columns", [["user", "item"], ["user", "item", "rating", "timestamp"]])
 def test_twenty_rows_are_enough_and_the_signals_follow_the_data(frames, columns):
     small = rb.train(rb.load(frames[0].select(columns).gather_every(5).head(20)), rb.Auto(members=[rb.SVD()]))
-    signals = small.scorer.summary[0]
-    assert ("sequence" in signals) == ("predicted rating" in signals) == ("rating" in columns)
-    assert "svd" in signals and "content" not in signals
+    names = small.scorer.summary[0]
+    assert ("sequence" in names) == ("predicted rating" in names) == ("rating" in columns)
+    assert "svd" in names and "content" not in names
     assert small.recommend(k=3)["score"].is_finite().all()
 
 
 def test_the_check_keeps_a_single_signal_where_learning_does_worse(frames, monkeypatch):
     cut = validation_cut(rb.load(frames[0]), "random")
-    signals = tuple(Signal(m.name, "collaborative", m.fit(cut.train), 1.0) for m in (rb.Popular(), rb.EASE()))
-    evidence = Evidence(signals, Traits.counted(cut.train), cut.train.histories.item_counts > 0, 60)
+    both = tuple(Signal(m.name, "collaborative", m.fit(cut.train), 1.0) for m in (rb.Popular(), rb.EASE()))
+    evidence = Evidence(both, Traits.counted(cut.train), cut.train.histories.item_counts > 0, 60)
     monkeypatch.setattr(teaching, "learn_blend", lambda examples, prior, *_: -prior)
     monkeypatch.setattr(teaching, "FEWEST_LISTS_FOR_TREES", 10**9)
     ranker, verdict = teaching.teach(Lesson.of(evidence, cut, 400), evidence, np.random.default_rng(0))
@@ -131,7 +135,33 @@ def test_it_beats_its_strongest_members_on_real_data(shared_data):
     assert results.value("auto", "ndcg@10") > 1.2 * max(results.value(name, "ndcg@10") for name in ("ease", "sequence"))
 
 
-def test_an_item_that_nobody_took_ranks_below_its_twin_that_just_arrived(trained, frames):
+def test_a_few_unmet_items_in_a_dense_log_are_launches_and_compete_as_added_ones_do(trained, frames):
     idle = frames[1].tail(1)
     updated = trained.update(items=idle.with_columns(item=900))
-    assert updated.recommend([1], only=[idle["item"][0], 900])["item"].to_list() == [900, idle["item"][0]]
+    listed, added = updated.recommend([1], only=[idle["item"][0], 900])["score"]
+    assert listed == pytest.approx(added, abs=0.1)
+
+
+@pytest.mark.parametrize("split", ["random", "next", "future"])
+def test_shortlists_chosen_from_sparse_rows_are_those_chosen_from_every_score(frames, split):
+    data = rb.load(*frames[:2])
+    whole = QUICK.evidence(Plan.of(data, split, ()), data)
+    queries = Queries.of(data, slice(0, 50))
+    for asked in queries, replace(queries, allowed=np.arange(data.n_items) % 2 == 0, include_seen=True):
+        dense, sparse = (replace(whole, sparse=sparse, length=20).shortlists(asked) for sparse in (False, True))
+        assert (dense.items == sparse.items).mean() > 0.99  # Rounding may swap two.
+        shift = dense.rough.dense() - sparse.rough.dense()
+        assert np.ptp(shift, axis=1).max() < 1e-3
+
+
+def test_on_a_large_catalogue_lists_are_the_top_of_all_scores_also_after_saving(frames, monkeypatch, tmp_path):
+    for module in recipe, signals:
+        monkeypatch.setattr(module, "MOST_ITEMS_FOR_DENSE_PASSES", 10)
+    rb.train(rb.load(*frames), QUICK).save(tmp_path / "model")
+    rec = rb.Recommender.load(tmp_path / "model")
+    assert rec.scorer.evidence.sparse
+    queries = Queries.of(rec.data, slice(0, 40))
+    scores = np.where(queries.weights(Weighting("seen")).dense() > 0, -np.inf, rec.scorer.score(queries))
+    for k in 5, 100:  # within the shortlist, and past it
+        np.testing.assert_allclose(rec.lists(queries, k).scores, -np.sort(-scores)[:, :k], atol=1e-5)
+    assert genres_of(rec.recommend(history=[104, 108, 112], k=10)).count("Horror") >= 9

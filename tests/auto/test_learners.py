@@ -3,9 +3,19 @@ import json
 import numpy as np
 import pytest
 import xgboost
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.linear_model import LogisticRegression
 
-from recblend.auto.learners import Examples, forest_of, learn_blend, learn_forest, learn_network
+from recblend.auto.learners import (
+    RIDGE,
+    Examples,
+    forest_of,
+    learn_blend,
+    learn_forest,
+    learn_network,
+    learn_odds,
+    learn_odds_forest,
+)
 from recblend.auto.ranker import Network, Ranker
 from recblend.kernels.evidence import add_standardised, compress
 from recblend.kernels.trees import DEPTH
@@ -52,6 +62,27 @@ def test_a_correction_learns_what_no_blend_can(learner):
         ranker = Ranker(weights, ZEROS, network=network)
     chance, best = LISTS * np.log(LENGTH), unseen.loss(-2 * np.abs(unseen.features[:, 0]))
     assert unseen.loss(ranker.score(unseen.features.T[None])[0]) < chance - 0.75 * (chance - best)
+
+
+def test_the_odds_are_a_logistic_regression_and_trees_bend_them():
+    rng = np.random.default_rng(3)
+    rows = rng.standard_normal((6000, FEATURES), np.float32)
+    truth = rows[:, 0] - 2 * np.abs(rows[:, 1]) + 0.5
+    liked = rng.random(len(rows)) < expit(truth)
+    weights, level = learn_odds(rows, liked, ONES)
+    theirs = LogisticRegression(C=1 / RIDGE).fit(rows, liked)
+    np.testing.assert_allclose([*weights, level], [*theirs.coef_[0], *theirs.intercept_], atol=0.02)
+    plain = rows @ weights + level
+    bent = Ranker(weights, ZEROS, level, learn_odds_forest(rows, liked, plain, ONES, 150, 0)).score(rows.T[None])[0]
+    assert np.std(bent - truth) < 0.5 * np.std(plain - truth)
+
+
+def test_the_chance_of_a_like_multiplies_that_of_meeting_and_its_credits_leave_a_constant():
+    rows = 20 * np.random.default_rng(4).standard_normal((50, FEATURES), np.float32)
+    ranker = Ranker(ONES, ZEROS, liking=Ranker(np.arange(FEATURES, dtype=np.float32), ZEROS, -1.0))
+    scores = ranker.score(rows.T[None])[0]
+    np.testing.assert_allclose(scores, rows.sum(axis=1) + log_expit(rows @ np.arange(FEATURES) - 1), atol=1e-4)
+    np.testing.assert_allclose(scores - ranker.credits(rows.T).sum(axis=0), log_expit(-1), atol=1e-3)
 
 
 def boosted(rng):

@@ -68,6 +68,17 @@ def test_echoes_follow_a_combination_that_pairs_cannot_tell():
     assert scorer.explain(query, 4).total == pytest.approx(scores[4], rel=1e-4)
 
 
+def test_echoes_throughout_fill_a_gap_far_from_the_end_of_a_history():
+    patterns = [[0, 4, 1], [2, 4, 3], [0, 5, 2], [3, 5, 1]]
+    others = [(0, [6] * (n % 2) + pattern) for n in range(9) for pattern in patterns]
+    data = log_of(*others, (0, [7, 0, 1, *range(8, 60)]))
+    scorer, query = Echoes.of(data, throughout=True), Queries.of(data, slice(data.n_users - 1, None))
+    scores = last_users_scores(scorer, data)
+    assert scores[4] > 1.5 * scores[5] > 0
+    parts = scorer.explain(query, 4)
+    assert parts.total == pytest.approx(scores[4], rel=1e-4) and {part.item for part in parts.parts} == {0, 1}
+
+
 def test_fashion_follows_the_time_of_the_user_or_of_the_log():
     early, late = [(n, [0, 1]) for n in range(60)], [(1000 + n, [0, 2]) for n in range(30)]
     data = log_of(*early, *late, (20, [0]))

@@ -9,6 +9,7 @@ from recblend.arrays import Doubles, Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.products import dot_rows
+from recblend.kernels.searching import count_up_to
 from recblend.kernels.sparse import Sparse, row_of_entries
 from recblend.record import Record
 from recblend.scoring.explanation import Explanation
@@ -32,7 +33,7 @@ class Clock(Record):
 
     def read(self, times: Doubles) -> Floats:
         """From 0 at the first event to 1 at the last."""
-        return (np.searchsorted(self.ticks, times, "right") / len(self.ticks)).astype(np.float32)
+        return np.divide(count_up_to(self.ticks, times), len(self.ticks), dtype=np.float32)
 
     def is_sound(self) -> bool:
         return len(self.ticks) > 0

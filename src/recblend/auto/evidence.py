@@ -7,13 +7,16 @@ from typing import Annotated
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints
+from recblend.auto.rough import DenseRough, Rough, SparseRough, standardised_sum
 from recblend.auto.traits import Label, Traits
-from recblend.kernels.evidence import add_standardised, compress
+from recblend.kernels.evidence import compress
 from recblend.kernels.products import pick_columns
+from recblend.kernels.sparse import Sparse
+from recblend.kernels.touched import Base
+from recblend.models.popular import Tally
 from recblend.scoring.explanation import Kind
 from recblend.scoring.protocol import Learned, Scorer
 from recblend.scoring.queries import Queries
-from recblend.scoring.topk import best_eligible
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class Signal(Learned):
 class Shortlists:
     items: Ints  # a row for each query, padded with -1
     features: Floats  # queries by features by items
-    rough: Floats  # the scores that chose them, for the whole catalogue
+    rough: Rough  # the scores that chose them
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,7 @@ class Evidence(Learned):
     pool: Annotated[Flags, "items"]  # the items that this evidence is on
     length: int
     reference: Annotated[Ints | None, "reference -> items"] = None
+    sparse: bool = False  # whether the shortlist is chosen without a pass over every item
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
@@ -53,20 +57,9 @@ class Evidence(Learned):
 
     def shortlists(self, queries: Queries) -> Shortlists:
         allowed = self.pool if queries.allowed is None else self.pool & queries.allowed
-        eligible = int(np.count_nonzero(allowed))
-        rough, whole = np.zeros(queries.histories.shape, np.float32), {}
-        if self.reference is None:
-            whole = {signal: signal.scorer.score(queries) for signal in self._pulling}
-            for signal, scores in whole.items():
-                add_standardised(rough, scores, signal.pull)
-        elif eligible > self.length:
-            some = np.flatnonzero(allowed).astype(np.int32)
-            totals = np.zeros((len(queries), eligible), np.float32)
-            for signal in self._pulling:
-                add_standardised(totals, signal.scorer.score(queries, some), signal.pull)
-            rough[:, some] = totals
+        rough, whole = self._rough(queries, allowed)
         asked = Queries(queries.histories, queries.feedback, None, allowed, queries.include_seen)
-        items = best_eligible(rough, asked, max(1, min(self.length, eligible)))[0]
+        items = rough.best(asked, max(1, min(self.length, int(np.count_nonzero(allowed)))))[0]
         reference = self._reference(queries, rough, items)
         scored = np.maximum(items if reference is items else np.hstack([reference, items]), 0)
         raw = np.empty((len(queries), len(self.signals), scored.shape[1]), np.float32)
@@ -79,17 +72,36 @@ class Evidence(Learned):
         self.traits.write(queries, np.maximum(items, 0), features, len(self.signals))
         return Shortlists(items, features, rough)
 
-    def _reference(self, queries: Queries, rough: Floats, items: Ints) -> Ints:
+    def _rough(self, queries: Queries, allowed: Flags) -> tuple[Rough, dict[Signal, Floats]]:
+        """Also the signals' scores for the whole catalogue, where those were worked out."""
+        pulling = [signal for signal in self.signals if signal.pull]
+        if self.reference is not None:
+            some = np.tile(np.flatnonzero(allowed).astype(np.int32), (len(queries), 1))
+            pulling = pulling if some.shape[1] > self.length else []
+            totals = standardised_sum(((one.scorer.score(queries, some), one.pull) for one in pulling), some.shape)
+            bounds = np.arange(len(queries) + 1) * some.shape[1]
+            return SparseRough(Sparse(bounds, some.ravel(), totals.ravel(), len(allowed))), {}
+        if self.sparse:
+            personal = [
+                (one.scorer.sparse_score(queries), one.pull) for one in pulling if not isinstance(one.scorer, Tally)
+            ]
+            return SparseRough.summed(personal, self._common), {}
+        whole = {signal: signal.scorer.score(queries) for signal in pulling}
+        totals = standardised_sum(((scores, one.pull) for one, scores in whole.items()), queries.histories.shape)
+        return DenseRough(totals), whole
+
+    def _reference(self, queries: Queries, rough: Rough, items: Ints) -> Ints:
         if self.reference is not None:
             return np.tile(self.reference, (len(queries), 1))
         if queries.allowed is None and not queries.include_seen:
             return items
         unfiltered = Queries(queries.histories, queries.feedback, None, self.pool)
-        return best_eligible(rough, unfiltered, min(self.length, len(self.pool)))[0]
+        return rough.best(unfiltered, min(self.length, len(self.pool)))[0]
 
     @cached_property
-    def _pulling(self) -> list[Signal]:
-        return [signal for signal in self.signals if signal.pull]
+    def _common(self) -> Base:
+        tallies = [(one.scorer.totals[None], one.pull) for one in self.signals if isinstance(one.scorer, Tally)]
+        return Base.of(standardised_sum(tallies, (1, len(self.pool)))[0])
 
     def is_sound(self) -> bool:
         return self.length > 0

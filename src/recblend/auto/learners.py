@@ -1,19 +1,23 @@
-"""Three ways to learn which item of a list was liked. All minimise the same softmax loss."""
+"""Three ways to learn which item of a list was chosen, by one softmax loss; and two to learn whether it pleased."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from recblend.arrays import Floats, Ints, Longs
+from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.auto.ranker import Forest, Network
 from recblend.kernels.evidence import choice_gradients
-from recblend.kernels.sparse import bounds_of_kept, entries_of_rows
+from recblend.kernels.products import sparse_times_dense
+from recblend.kernels.sparse import Sparse, bounds_of_kept, entries_of_rows
 from recblend.kernels.trees import DEPTH, FORKS
 
 RIDGE, NEWTON_STEPS = 30.0, 8
 UNITS, EPOCHS, LISTS_A_BATCH, RATE, DECAY = 32, 4, 32, 0.01, 0.2
-BINS, DRAWS = 64, 15
+BINS, ROWS_FOR_BINS, DRAWS = 64, 3000, 15
+LEVEL_SPREAD = 0.1  # leaves the level all but free of the ridge
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +54,7 @@ class Examples:
 def learn_blend(examples: Examples, prior: Floats, spreads: Floats, start: Floats) -> Floats:
     """Newton's method, with a ridge that draws the weights towards `prior`. A feature of spread 0 keeps its prior."""
     features, lengths = examples.features, np.diff(examples.bounds)
-    free = np.flatnonzero(spreads)
+    free, rows = np.flatnonzero(spreads), np.arange(len(features), dtype=np.int32)
     ridge, weights = RIDGE * spreads.astype(np.float64) ** 2, start.copy()
 
     def cost(weights: Floats) -> float:
@@ -59,10 +63,9 @@ def learn_blend(examples: Examples, prior: Floats, spreads: Floats, start: Float
     masses = examples.weights * np.add.reduceat(examples.liked, examples.bounds[:-1])
     for _ in range(NEWTON_STEPS):
         _, chances, first, _ = examples.gradients(features @ weights)
-        weighted = features * chances[:, None]
-        means = np.add.reduceat(weighted, examples.bounds[:-1]).astype(np.float64)
-        weighted *= np.repeat(masses, lengths)[:, None]
-        curvature = weighted.T @ features - (means.T * masses) @ means + np.diag(ridge)
+        means = sparse_times_dense(Sparse(examples.bounds, rows, chances, len(rows)), features).astype(np.float64)
+        weighted = features * np.sqrt(chances * np.repeat(masses, lengths))[:, None]
+        curvature = weighted.T @ weighted - (means.T * masses) @ means + np.diag(ridge)
         slope, step = first @ features + ridge * (weights - prior), np.zeros_like(weights)
         step[free] = np.linalg.lstsq(curvature[np.ix_(free, free)], slope[free])[0]
         before = cost(weights)
@@ -107,11 +110,39 @@ def learn_network(
 
 
 def learn_forest(examples: Examples, blend: Floats, spreads: Floats, trees: int, seed: int) -> Forest:
+    examples = examples.thinned(examples.features @ blend, DRAWS, np.random.default_rng(seed))
+    start = examples.features @ blend
+    return _boosted(examples.features, lambda grown: examples.gradients(start + grown)[2:], spreads, trees, seed)
+
+
+def learn_odds(features: Floats, liked: Flags, spreads: Floats) -> tuple[Floats, float]:
+    """The weights and level of a logistic regression, which is a softmax over each row and a row of zeros."""
+    rows, ones = np.zeros((2 * len(liked), len(spreads) + 1), np.float32), np.ones(len(liked), np.float32)
+    rows[::2, :-1], rows[::2, -1] = features, 1
+    chosen, nothing = np.column_stack([liked, ~liked]).astype(np.float32).ravel(), np.zeros(rows.shape[1], np.float32)
+    pairs = Examples(rows, chosen, np.zeros_like(chosen), 2 * np.arange(len(liked) + 1), ones)
+    weights = learn_blend(pairs, nothing, np.append(spreads, np.float32(LEVEL_SPREAD)), nothing)
+    return weights[:-1].copy(), float(weights[-1])
+
+
+def learn_odds_forest(features: Floats, liked: Flags, start: Floats, spreads: Floats, trees: int, seed: int) -> Forest:
+    """Corrects the log odds in `start`."""
+
+    def gradients(grown: Floats) -> tuple[Floats, Floats]:
+        chances = (1 + np.tanh((start + grown) / 2)) / 2
+        return chances - liked, chances * (1 - chances)
+
+    return _boosted(features, gradients, spreads, trees, seed)
+
+
+def _boosted(
+    features: Floats, gradients: Callable[[Floats], tuple[Floats, Floats]], spreads: Floats, trees: int, seed: int
+) -> Forest:
     """On one thread, so that the trees are the same on any machine."""
     import xgboost
 
-    examples = examples.thinned(examples.features @ blend, DRAWS, np.random.default_rng(seed))
-    used, start = np.flatnonzero(spreads).astype(np.int32), examples.features @ blend
+    used = np.flatnonzero(spreads).astype(np.int32)
+    features = features.take(used, axis=1)
     settings = {
         "max_depth": DEPTH,
         "eta": 0.18,
@@ -123,8 +154,10 @@ def learn_forest(examples: Examples, blend: Floats, spreads: Floats, trees: int,
         "nthread": 1,
         "seed": seed,
     }
-    rows = xgboost.QuantileDMatrix(examples.features[:, used], max_bin=BINS, nthread=1)
-    booster = xgboost.train(settings, rows, trees, obj=lambda grown, _: examples.gradients(start + grown)[2:])
+    # Finding the bins from every row would take longer than growing the trees.
+    binned = partial(xgboost.QuantileDMatrix, max_bin=BINS, nthread=1)
+    rows = binned(features, ref=binned(features[:: 1 + len(features) // ROWS_FOR_BINS]))
+    booster = xgboost.train(settings, rows, trees, obj=lambda grown, _: gradients(grown))
     return forest_of(json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"], used)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from recblend.arrays import Doubles, Flags, Floats, Ints
+from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
 from recblend.auto.evidence import Evidence
 from recblend.data.splits import Cut
 from recblend.kernels.pool import run_blocks
@@ -12,7 +12,7 @@ from recblend.kernels.select import highest_columns
 from recblend.kernels.sparse import Sparse
 from recblend.models.popular import Popular
 from recblend.scoring.quality import Hits, relevant_items
-from recblend.scoring.queries import Queries
+from recblend.scoring.queries import Queries, Weighting
 from recblend.scoring.topk import block_size, top_k
 
 CUTOFF, FOLDS = 10, 4
@@ -27,6 +27,8 @@ class Lesson:
     items: Ints  # padded with -1
     features: Floats  # lists by features by items
     liked: Flags  # of each shortlisted item
+    met: Flags  # the same for any held-out event, liked or not
+    events: Longs  # how many were held out for each list
     choices: Floats  # how many items each list was chosen from
     popular: Doubles  # the NDCG of popularity, in place of the shortlist
     relevant: Sparse
@@ -53,7 +55,9 @@ class Lesson:
         choices = np.full(len(users), np.count_nonzero(evidence.pool), np.float32)
         popular = Hits.of(top_k(Popular().fit(cut.train), queries, CUTOFF).items, relevant).ndcg(CUTOFF)
         groups, folds = (users, users % FOLDS) if fold is None else np.full((2, len(users)), fold, np.int32)
-        return cls(groups, folds, items, features, Hits.of(items, relevant).grades > 0, choices, popular, relevant)
+        events = Weighting("seen").matrix(cut.held_out.take(users), cut.train.feedback)
+        liked, met = (Hits.of(items, truth).grades > 0 for truth in (relevant, events))
+        return cls(groups, folds, items, features, liked, met, events.lengths, choices, popular, relevant)
 
     @classmethod
     def joined(cls, lessons: "list[Lesson | None]") -> "Lesson | None":

@@ -54,13 +54,17 @@ class Network(Record):
 
 @dataclass(frozen=True, eq=False)
 class Ranker(Record):
-    """A score estimates the log of how much likelier the user is to like this item than an average one."""
+    """A score estimates the log of how much likelier the user is to like this item than an average one.
+
+    Where events can be dislikes, that is the chance of meeting the item, times that of then liking it.
+    """
 
     weights: Annotated[Floats, "features"]
     centres: Annotated[Floats, "features"]
     level: float = 0.0
     forest: Forest | None = None
     network: Network | None = None
+    liking: "Ranker | None" = None  # its score is the log of the odds that an item, once met, is liked
 
     @classmethod
     def mean(cls, rankers: Sequence["Ranker"]) -> "Ranker":
@@ -73,7 +77,9 @@ class Ranker(Record):
             return type(some[0])(*shape, outputs / np.float32(len(parts)))  # type: ignore[call-arg]
 
         forest, network = pooled([one.forest for one in rankers]), pooled([one.network for one in rankers])
-        return cls(np.mean([one.weights for one in rankers], axis=0), rankers[0].centres, 0.0, forest, network)
+        weights, level = np.mean([one.weights for one in rankers], axis=0), np.mean([one.level for one in rankers])
+        likings = [one.liking for one in rankers if one.liking is not None]
+        return cls(weights, rankers[0].centres, float(level), forest, network, cls.mean(likings) if likings else None)
 
     def score(self, features: Floats) -> Floats:
         """From queries by features by items."""
@@ -83,6 +89,8 @@ class Ranker(Record):
             scores += self.network.score(centred)
         if self.forest is not None:
             add_trees(centred, *self.forest.arrays, scores)
+        if self.liking is not None:
+            scores += _log_chance(self.liking.score(features))
         return scores
 
     def credits(self, features: Floats) -> Floats:
@@ -93,10 +101,21 @@ class Ranker(Record):
             credits += self.network.credits(centred)
         if self.forest is not None:
             credits += credit_features(centred, *self.forest.arrays)
+        if self.liking is not None:
+            odds, theirs = self.liking.score(features[None])[0], self.liking.credits(features)
+            moved = theirs.sum(axis=0)
+            gains = _log_chance(odds) - _log_chance(odds - moved)
+            credits += theirs * np.divide(gains, moved, out=np.zeros_like(moved), where=moved != 0)
         return credits
 
     def is_sound(self) -> bool:
         count, forest = len(self.weights), self.forest
         if self.network is not None and self.network.inward.shape[1] != count:
             return False
+        if self.liking is not None and (len(self.liking.weights) != count or self.liking.liking is not None):
+            return False
         return forest is None or bool(((forest.tested >= 0) & (forest.tested < count)).all())
+
+
+def _log_chance(log_odds: Floats) -> Floats:
+    return np.minimum(log_odds, 0) - np.log1p(np.exp(-np.abs(log_odds)))

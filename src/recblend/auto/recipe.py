@@ -5,24 +5,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recblend.auto.evidence import Evidence
+from recblend.auto.launches import handicaps
 from recblend.auto.lessons import Lesson
+from recblend.auto.mending import Mended
 from recblend.auto.newcomers import Teachers
 from recblend.auto.ranker import Ranker
 from recblend.auto.ratings import fit_rating_predictor
 from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, split_for, with_new_items
 from recblend.auto.scorer import Newcomers, Ranking
-from recblend.auto.signals import Plan
+from recblend.auto.signals import Plan, Shared
 from recblend.auto.teaching import teach
 from recblend.auto.traits import Traits
 from recblend.data.dataset import Dataset
 from recblend.data.splits import Cut
 from recblend.errors import SettingError
 from recblend.kernels.pool import threads
+from recblend.models.fm import FM
 from recblend.progress import track
 from recblend.scoring.protocol import Model
 from recblend.scoring.quality import Hits, Questions
 from recblend.scoring.settings import setting
-from recblend.scoring.topk import top_k
+from recblend.scoring.topk import MOST_ITEMS_FOR_DENSE_PASSES, top_k
 
 TEACHING_STREAM = 105
 EFFORT, MOST_CUTS = 1.3e6, 8
@@ -48,7 +51,10 @@ class Auto(Model):
     def fit(self, data: Dataset) -> Ranking:
         with threads(None):
             plan, returning, visiting = self.rehearse(data)
-            evidence, rng, report = self.evidence(plan, data), data.rng(TEACHING_STREAM), []
+            ratings = fit_rating_predictor(data) if data.feedback.has_ratings else None
+            shared = Shared.of(data, None)._replace(predictor=ratings.base if isinstance(ratings, Mended) else ratings)
+            evidence = self.evidence(plan, data, shared)
+            rng, report = data.rng(TEACHING_STREAM), []
             counts = data.histories.item_counts.astype(np.float32)
 
             def taught(case: str, lessons: list[Lesson | None], known: Evidence, steadying: float = 0.0) -> Ranker:
@@ -65,11 +71,11 @@ class Auto(Model):
             else:  # Then a visitor is just a user with a short history.
                 for_users = taught("users and visitors", returning + visiting, evidence)
             if data.catalogue.has_content and len(data.histories.items):
-                teachers = Teachers.of(data)
+                rater = plan.rater if isinstance(plan.rater, FM) else None  # MF has no opinion on new items.
+                teachers = Teachers.of(data, shared if rater else shared._replace(predictor=None))
                 of_new = teachers.evidence(data, self.shortlist)
-                for_new = taught("new items", self._rehearse_new_items(data), of_new, 0.7)
-                newcomers = Newcomers(teachers, of_new, for_new, counts, data.n_items).counting(data)
-            ratings = fit_rating_predictor(data) if data.feedback.has_ratings else None
+                for_new = taught("new items", self._rehearse_new_items(data, rater), of_new, 0.7)
+                newcomers = Newcomers.of(teachers, of_new, for_new, handicaps(data), data)
         names = ", ".join(dict.fromkeys(signal.name.partition(",")[0] for signal in evidence.signals))
         lines = f"Signals: {names}.", f"NDCG@10 in validation, holding out {SPLITS[plan.split]}:", *report
         return Ranking(evidence, for_users, for_visitors, newcomers, ratings, counts, lines)
@@ -89,17 +95,21 @@ class Auto(Model):
                 visiting.append(Lesson.of(evidence.timeless, rehearsal.visits(number * MOST_DRAWS + draw), most // 2))
         return plan, returning, visiting
 
-    def _rehearse_new_items(self, data: Dataset) -> list[Lesson | None]:
+    def _rehearse_new_items(self, data: Dataset, rater: FM | None) -> list[Lesson | None]:
         cuts, lessons = min(NEW_ITEM_PARTS, 1 + _cuts_affordable(data)), []
         for number in track(range(cuts), "Rehearsing with new items"):
             cut = with_new_items(data, number)
             if _is_like(cut.train, data):
-                evidence = Teachers.of(cut.train).evidence(cut.train, self.shortlist, cut.candidates)
+                teachers = Teachers.of(cut.train, Shared.of(cut.train, rater))
+                evidence = teachers.evidence(cut.train, self.shortlist, cut.candidates)
                 lessons.append(Lesson.of(evidence, cut, self.lists // 2 // cuts, fold=number))
         return lessons
 
-    def evidence(self, plan: Plan, data: Dataset) -> Evidence:
-        return Evidence(plan.signals(data), Traits.counted(data), data.histories.item_counts > 0, self.shortlist)
+    def evidence(self, plan: Plan, data: Dataset, shared: Shared | None = None) -> Evidence:
+        signals, known = plan.signals(data, shared or Shared.of(data, plan.rater)), data.histories.item_counts > 0
+        return Evidence(
+            signals, Traits.counted(data), known, self.shortlist, None, data.n_items > MOST_ITEMS_FOR_DENSE_PASSES
+        )
 
 
 def _cuts_affordable(data: Dataset) -> int:

@@ -12,20 +12,21 @@ from recblend.arrays import Floats, Ints
 from recblend.auto.evidence import Evidence, Shortlists
 from recblend.auto.newcomers import Teachers
 from recblend.auto.ranker import Ranker
+from recblend.auto.rough import SparseRough
 from recblend.auto.traits import Label
 from recblend.data.dataset import Dataset
 from recblend.kernels.evidence import lay_out
 from recblend.kernels.products import cosines
+from recblend.kernels.sparse import Sparse
 from recblend.models.als import Factors
 from recblend.models.popular import Popular
 from recblend.record import Record
 from recblend.scoring.explanation import Explanation, Part
 from recblend.scoring.protocol import Scorer, picked
 from recblend.scoring.queries import Queries, Weighting
+from recblend.scoring.topk import best_eligible
 
 SIGNALS_TRACED, ITEMS_TRACED = 4, 3
-# An item that was on offer at training, and that nobody took, is far less likely a hit than one that just arrived.
-PASSED_OVER = 2.0
 CONTENT_IN_SIMILARITY = 0.7
 
 
@@ -34,15 +35,15 @@ class Newcomers(Record):
     teachers: Teachers
     evidence: Evidence
     ranker: Ranker
+    handicaps: Annotated[Floats, "items"]  # each holds until the item's first event
     bonuses: Annotated[Floats, "items"]
-    listed: int  # how many items the catalogue had at training
 
-    def counting(self, data: Dataset) -> "Newcomers":
+    @classmethod
+    def of(cls, teachers: Teachers, evidence: Evidence, ranker: Ranker, handicaps: Floats, data: Dataset) -> Self:
         """Content says nothing of how an item has done, so its chance also grows with its likes."""
-        totals = Popular().fit(data).totals
-        bonuses = np.sign(totals) * np.log1p(np.abs(totals)) / 2
-        bonuses[: self.listed][data.histories.item_counts[: self.listed] == 0] = -PASSED_OVER
-        return replace(self, bonuses=bonuses)
+        totals, handicaps = Popular().fit(data).totals, np.pad(handicaps, (0, data.n_items - len(handicaps)))
+        bonuses = np.where(data.histories.item_counts > 0, np.sign(totals) * np.log1p(np.abs(totals)) / 2, -handicaps)
+        return cls(teachers, evidence, ranker, handicaps, bonuses)
 
     def is_sound(self) -> bool:
         return len(self.evidence.labels) == len(self.ranker.weights)
@@ -83,6 +84,16 @@ class Ranking(Scorer):
                 scores[rows] = self._laid_out(self._ranked(queries.take(rows)))
         return picked(scores, items)
 
+    def best(self, queries: Queries, k: int) -> tuple[Ints, Floats] | None:
+        if not queries.histories.lengths.all():
+            return None
+        ranked = self._ranked(queries)
+        items, scores = _side_by_side(ranked)
+        listed = SparseRough(Sparse.of_lists(items, scores, items >= 0, queries.histories.n_items))
+        if listed.personal.lengths.min(initial=k) >= k:
+            return listed.best(queries, k)
+        return best_eligible(self._laid_out(ranked), queries, k)
+
     def _ranked(self, queries: Queries) -> list[Ranked]:
         """For queries that all have a history, or all have none."""
         histories, stages = queries.histories, [(self.evidence, self.ranker)]
@@ -112,10 +123,10 @@ class Ranking(Scorer):
 
     @staticmethod
     def _laid_out(ranked: list[Ranked]) -> Floats:
-        rough = ranked[0].shortlists.rough
+        rough = ranked[0].shortlists.rough.dense()
         for other in ranked[1:]:
-            np.copyto(rough, other.shortlists.rough, where=other.evidence.pool)
-        lay_out(rough, np.hstack([one.shortlists.items for one in ranked]), np.hstack([one.scores for one in ranked]))
+            np.copyto(rough, other.shortlists.rough.dense(), where=other.evidence.pool)
+        lay_out(rough, *_side_by_side(ranked))
         return rough
 
     def _predict(self, queries: Queries, items: Ints | None) -> Floats:
@@ -188,15 +199,20 @@ class Ranking(Scorer):
         grown, new = super().extend(data), self.newcomers
         if new is None:  # With no content to go by, an item joins the others at its first event.
             return replace(grown, evidence=replace(grown.evidence, pool=data.histories.item_counts > 0))
-        if data.catalogue is not new.teachers.ridge.catalogue:
-            teachers = new.teachers.extend(data)
-            new = replace(new, teachers=teachers, evidence=teachers.evidence(data, new.evidence.length))
-        return replace(grown, newcomers=new.counting(data))
+        teachers, evidence = new.teachers, new.evidence
+        if data.catalogue is not teachers.ridge.catalogue:
+            teachers = teachers.extend(data)
+            evidence = teachers.evidence(data, evidence.length)
+        return replace(grown, newcomers=Newcomers.of(teachers, evidence, new.ranker, new.handicaps, data))
 
     def is_sound(self) -> bool:
         fits = len(self.evidence.labels) == len(self.ranker.weights)
         timeless = self.timeless_ranker
         return fits and (timeless is None or len(self.evidence.timeless.labels) == len(timeless.weights))
+
+
+def _side_by_side(ranked: list[Ranked]) -> tuple[Ints, Floats]:
+    return np.hstack([one.shortlists.items for one in ranked]), np.hstack([one.scores for one in ranked])
 
 
 def _sources(scorer: Scorer, query: Queries, item: int) -> list[Part]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +10,15 @@ from recblend.arrays import Floats
 from recblend.auto.clock import Contemporary, trending_among_peers
 from recblend.auto.echoes import Echoes
 from recblend.auto.evidence import Signal
+from recblend.auto.ratings import factorisation_for
 from recblend.data.catalogue import Catalogue
 from recblend.data.dataset import Dataset, Validation
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
 from recblend.models.als import ALS, Factors
-from recblend.models.content import Content
-from recblend.models.content_ridge import ContentRidge
+from recblend.models.content import Content, Resemblance
+from recblend.models.content_ridge import ContentRidge, Tastes
 from recblend.models.ease import EASE
 from recblend.models.fm import FM
 from recblend.models.mf import MF
@@ -27,9 +29,9 @@ from recblend.models.user_knn import UserKNN
 from recblend.scoring.links import FactorLinks, LinkScorer
 from recblend.scoring.protocol import Model, Scorer
 from recblend.scoring.queries import Weighting
+from recblend.scoring.topk import MOST_ITEMS_FOR_DENSE_PASSES
 
-# Past these sizes, a signal that passes over every item or every user costs an answer too much.
-MOST_ITEMS_FOR_DENSE_PASSES, MOST_USERS_FOR_NEIGHBOURS = 50_000, 50_000
+MOST_USERS_FOR_NEIGHBOURS = 50_000
 FEWEST_EVENTS_IN_HEAD = 6
 MOST_EVENTS_OF_SMALL_DATA = 1_500_000
 SITTING = 15  # events
@@ -41,6 +43,18 @@ SPANS = {
 }
 
 
+class Shared(NamedTuple):
+    """What the signals of known items and those of new ones both use."""
+
+    predictor: Scorer | None
+    content: tuple[Tastes, Resemblance] | None
+
+    @classmethod
+    def of(cls, data: Dataset, rater: Model | None) -> "Shared":
+        content = (ContentRidge().fit(data), resemblance(Content(), data)) if data.catalogue.has_content else None
+        return cls(None if rater is None else rater.fit(data), content)
+
+
 @dataclass(frozen=True)
 class Plan:
     """Made once from the whole data, so that every cut gives the same signals."""
@@ -48,6 +62,7 @@ class Plan:
     split: Validation
     ease: EASE
     is_large: bool  # Then what costs most for the least gain is left out.
+    rater: FM | MF | None  # a quick stand-in, in rehearsals, for the model that predicts ratings in the end
     extra: tuple[Model, ...] = ()
 
     @classmethod
@@ -58,7 +73,10 @@ class Plan:
         # With few users the solution lies in their space, and every item can take part.
         ease = EASE(damping=0.3) if data.n_users <= head / 2 else EASE(damping=0.3, content=10, head=head)
         penalty = float(np.clip(3 * np.median(np.sort(counts)[-head:]), 100, 2000))
-        return cls(split, replace(ease, regularization=penalty), is_large, extra)
+        rater = FM(6, 16) if not is_large and isinstance(factorisation_for(data), FM) else MF(14, 8)
+        return cls(
+            split, replace(ease, regularization=penalty), is_large, rater if data.feedback.has_ratings else None, extra
+        )
 
     @property
     def is_ordered(self) -> bool:
@@ -69,14 +87,14 @@ class Plan:
     def sweeps(self) -> int:
         return 3 if self.is_large else 5
 
-    def signals(self, data: Dataset) -> tuple[Signal, ...]:
-        groups = [self._collaborative(data)]
+    def signals(self, data: Dataset, shared: Shared) -> tuple[Signal, ...]:
+        groups = [self._collaborative(data, shared.predictor)]
         groups += [self._in_time(data)] if data.has_times else []
-        groups += [self._content(data)] if data.catalogue.has_content else []
+        groups += [self._content(data, *shared.content)] if shared.content else []
         extra = (Signal(model.name, "collaborative", model.fit(data), 1.0) for model in self.extra)
         return tuple(signal for group in (*groups, extra) for signal in group)
 
-    def _collaborative(self, data: Dataset) -> Iterator[Signal]:
+    def _collaborative(self, data: Dataset, predictor: Scorer | None) -> Iterator[Signal]:
         yield Signal("popular", "popularity", Popular().fit(data), 0.5)
         ease = self.ease.fit(data)
         yield Signal("ease", "collaborative", ease, 1.0)
@@ -87,15 +105,13 @@ class Plan:
         yield Signal("rp3", "collaborative", RP3().fit(data), 0.5)
         yield Signal("rp3", "collaborative", RP3(alpha=1.0, beta=0.7).fit(data))
         if data.n_users <= MOST_USERS_FOR_NEIGHBOURS:
-            yield Signal("user-knn", "collaborative", UserKNN().fit(data), 0.5)
-        # For a user known by attributes alone, factors are all there is to go by.
-        pull = 0.5 if data.attributes.has_content or data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0
+            yield Signal("user-knn", "collaborative", replace(UserKNN().fit(data), biases=None, residuals=None), 0.5)
         yield Signal("als", "collaborative", ALS(128, self.sweeps).fit(data))
-        yield Signal("als", "collaborative", ALS(48, self.sweeps, alpha=40).fit(data), pull)
-        if data.feedback.has_ratings:
+        yield Signal("als", "collaborative", ALS(48, self.sweeps, alpha=40).fit(data), 0.5)
+        if predictor is not None:
             yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")), 1.0)
-            predictor = MF(14, 8) if self.is_large else FM(6, 12)
-            yield Signal("predicted rating", "collaborative", predictor.fit(data), 0.0 if self.is_large else 0.5)
+            pull = 0.5 if not self.is_large and data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0
+            yield Signal("predicted rating", "collaborative", predictor, pull)
         if self.is_ordered:
             yield Signal("ease, lately", "collaborative", _lately(ease, 1), timed=True)
             yield Signal("ease, lately", "collaborative", _lately(ease, 6), 1.0, timed=True)
@@ -116,6 +132,7 @@ class Plan:
         else:
             yield Signal("sequence", "collaborative", Sequence(backward=1, half_life=0).fit(data), 0.5)
             yield Signal("als", "collaborative", sittings)
+            yield Signal("echoes", "collaborative", Echoes.of(data, throughout=True), 1.0, timed=True)
         yield from self._in_fashion(data)
 
     def _in_fashion(self, data: Dataset) -> Iterator[Signal]:
@@ -128,14 +145,19 @@ class Plan:
             yield Signal("trending", "popularity", Trending().fit(data), 3.0)
             yield Signal("trending among peers", "collaborative", trending_among_peers(data), 2.0, timed=True)
 
-    def _content(self, data: Dataset) -> Iterator[Signal]:
-        ridge = ContentRidge(prior=0).fit(data)
+    def _content(self, data: Dataset, ridge: Tastes, profile: Resemblance) -> Iterator[Signal]:
+        ridge = replace(ridge, prior=0.0)
         yield Signal("content-ridge", "content", ridge, 0.3 if data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0)
-        yield Signal("content", "content", Content().fit(data))
+        yield Signal("content", "content", profile)
         if data.feedback.has_ratings:
             yield Signal("content-ridge", "content", replace(ridge, weighting=Weighting("centred")))
         if self.is_ordered:
             yield Signal("content-ridge", "content", replace(ridge, weighting=Weighting("seen", 3)), timed=True)
+
+
+def resemblance(model: Content, data: Dataset) -> Resemblance:
+    """For lists alone, which spares each update a fit of the biases."""
+    return replace(model.fit(data), biases=None)
 
 
 def whitened(als: Factors) -> Floats:

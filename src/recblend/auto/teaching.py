@@ -7,7 +7,7 @@ import numpy as np
 
 from recblend.arrays import Doubles, Flags, Floats, Ints
 from recblend.auto.evidence import Evidence
-from recblend.auto.learners import Examples, learn_blend, learn_forest, learn_network
+from recblend.auto.learners import Examples, learn_blend, learn_forest, learn_network, learn_odds, learn_odds_forest
 from recblend.auto.lessons import Lesson
 from recblend.auto.ranker import Ranker
 from recblend.kernels.pool import run_blocks, run_each
@@ -15,7 +15,9 @@ from recblend.kernels.sparse import bounds_of
 
 FEWEST_LISTS_TO_LEARN, FEWEST_LISTS_FOR_TREES = 20, 200
 SAMPLED_A_LIST = 50
-TREES, MOST_TREES_A_FOLD = 200, 60
+TREES, MOST_TREES_A_FOLD, LIKING_TREES = 200, 60, 0.4  # the last as a share of the others
+FEWEST_VERDICTS = 200  # of each kind
+ENOUGH_LIKES = 15_000
 HIT = 0.002  # an item's share of all likes, past which each counts for less in a lesson on new items
 
 
@@ -68,8 +70,11 @@ def teach(
 
 @dataclass(frozen=True, eq=False)
 class _Course:
+    """Where likes are few, meeting an item is learned apart from liking it, since every event teaches those two."""
+
     lesson: Lesson
     examples: Examples
+    pleased: Flags | None  # for each chosen row of the examples; None where likes alone count as chosen
     folds: Ints  # of the examples' lists
     centres: Floats
     spreads: Floats  # 0 for a feature that is not to be used
@@ -77,13 +82,16 @@ class _Course:
 
     @classmethod
     def of(cls, lesson: Lesson, prior: Floats, of_new_items: bool, rng: np.random.Generator) -> "_Course":
-        """The liked items and a sample of the others, mostly from the top, of the lists that hold a liked one."""
+        """The chosen items and a sample of the others, mostly from the top, of the lists that hold a chosen one."""
+        likes, others = np.count_nonzero(lesson.liked), np.count_nonzero(lesson.met & ~lesson.liked)
+        apart = min(likes, others) >= FEWEST_VERDICTS and likes < ENOUGH_LIKES
+        chosen, held_out = (lesson.met, lesson.events) if apart else (lesson.liked, lesson.relevant.lengths)
         chances = (np.arange(lesson.items.shape[1]) + 10.0) ** -0.7
         chances = np.minimum(1, chances * SAMPLED_A_LIST / chances.sum())
-        useful = lesson.liked.sum(axis=1) > 0
-        kept = (lesson.liked | (rng.random(lesson.liked.shape) < chances)) & (lesson.items >= 0) & useful[:, None]
+        useful = chosen.sum(axis=1) > 0
+        kept = (chosen | (rng.random(chosen.shape) < chances)) & (lesson.items >= 0) & useful[:, None]
         lists, places = np.nonzero(kept)
-        features, liked = lesson.features[lists, :, places], lesson.liked[kept].astype(np.float32)
+        features, liked = lesson.features[lists, :, places], chosen[kept].astype(np.float32)
         centres = features.mean(axis=0, dtype=np.float64).astype(np.float32)
         features -= centres
         if of_new_items:  # Or the ranker would learn the looks of a few hits by heart.
@@ -91,11 +99,12 @@ class _Course:
             liked *= (1 + np.bincount(items, liked)[items] / (HIT * liked.sum())) ** -0.3
         bounds = bounds_of(kept[useful].sum(axis=1))
         # Between each user counting the same, as in the metrics, and each like, which is less noisy.
-        weights = lesson.relevant.lengths[useful] ** -0.5
-        weights *= lesson.liked.sum() / (weights @ np.add.reduceat(liked, bounds[:-1]))
+        weights = held_out[useful] ** -0.5
+        weights *= chosen.sum() / (weights @ np.add.reduceat(liked, bounds[:-1]))
         log_counts = np.where(liked > 0, 0, -np.log(chances[places])).astype(np.float32)
         examples, spreads = Examples(features, liked, log_counts, bounds, weights.astype(np.float32)), features.std(0)
-        return cls(lesson, examples, lesson.folds[useful], centres, spreads * (spreads > 1e-4), prior)
+        pleased = lesson.liked[chosen] if apart else None
+        return cls(lesson, examples, pleased, lesson.folds[useful], centres, spreads * (spreads > 1e-4), prior)
 
     def without(self, features: Flags) -> "_Course":
         return replace(self, spreads=self.spreads * ~features, prior=self.prior * ~features)
@@ -116,7 +125,8 @@ class _Course:
 
     def rankers(self, steadying: float, rng: np.random.Generator) -> dict[str, tuple[Ranker, Doubles]]:
         """With their marks, the most elaborate first. That is a mean of rankers, each marked on the fold it missed."""
-        blend = Ranker(learn_blend(self.examples, self.prior, self.spreads, self.prior), self.centres)
+        weights = learn_blend(self.examples, self.prior, self.spreads, self.prior)
+        blend = Ranker(weights, self.centres, liking=self._liking(np.ones(len(self.folds), np.bool_))[0])
         folds = np.unique(self.lesson.folds).tolist()
         if len(self.examples) < FEWEST_LISTS_FOR_TREES or not np.ptp(self.folds):
             return {"a linear blend": (blend, self._marks([blend] * len(folds)))}
@@ -124,11 +134,13 @@ class _Course:
 
         def learn(place: int) -> tuple[Ranker, Ranker]:
             seen = self.examples.take(_places(self.folds != folds[place]))
-            own = replace(blend, weights=learn_blend(seen, self.prior, self.spreads, blend.weights))
+            own = Ranker(learn_blend(seen, self.prior, self.spreads, blend.weights), self.centres)
             network, weights = learn_network(seen, own.weights, self.spreads, np.random.default_rng(seeds[place]))
             forest = learn_forest(seen, own.weights, self.spreads, trees, seeds[place])
             both = Ranker.mean([replace(own, forest=forest), replace(own, weights=weights, network=network)])
-            return own, replace(both, weights=both.weights + np.float32(steadying) * self.prior)
+            plain, corrected = self._liking(self.folds != folds[place], round(LIKING_TREES * trees), seeds[place])
+            steadied = both.weights + np.float32(steadying) * self.prior
+            return replace(own, liking=plain), replace(both, weights=steadied, liking=corrected)
 
         blends, rankers = zip(
             *run_blocks(lambda place, _: learn(place), len(folds), 1, "Teaching a ranker"), strict=True
@@ -137,6 +149,17 @@ class _Course:
             "a learned ranker": (Ranker.mean(rankers), self._marks(rankers)),
             "a linear blend": (blend, self._marks(blends)),
         }
+
+    def _liking(self, lists: Flags, trees: int = 0, seed: int = 0) -> tuple[Ranker | None, Ranker | None]:
+        """From the items that were met on these lists: a linear one, and the same corrected by trees."""
+        if self.pleased is None:
+            return None, None
+        met, marked = self.examples.liked > 0, np.repeat(lists, np.diff(self.examples.bounds))
+        features, pleased = self.examples.features[met & marked], self.pleased[marked[met]]
+        weights, level = learn_odds(features, pleased, self.spreads)
+        plain, start = Ranker(weights, self.centres, level), features @ weights + np.float32(level)
+        forest = learn_odds_forest(features, pleased, start, self.spreads, trees, seed) if trees else None
+        return plain, replace(plain, forest=forest)
 
     def _marks(self, rankers: Sequence[Ranker]) -> Doubles:
         lesson, scores = self.lesson, np.empty(self.lesson.items.shape, np.float32)

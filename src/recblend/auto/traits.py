@@ -14,7 +14,7 @@ from recblend.scoring.explanation import Kind
 from recblend.scoring.protocol import Learned
 from recblend.scoring.queries import Queries, Weighting
 
-MOST_NUMBERS = 3
+MOST_NUMBERS, USER_TRAITS = 3, 4
 TREND_HALF_LIVES = (0.005, 0.03, 0.15)  # in shares of the log
 Label = tuple[str, Kind]
 
@@ -63,7 +63,7 @@ class Traits(Learned):
     def labels(self) -> tuple[Label, ...]:
         against_user = [label for label in self.item_labels[: self.compared] for _ in range(3)]
         against_user *= 1 if self.clock is None else 2  # the whole history, then its latest events
-        user: list[Label] = [("the user", "baseline")] * (2 if self.clock is None else 6)
+        user: list[Label] = [("the user", "baseline")] * (USER_TRAITS + (0 if self.clock is None else 4))
         return (*self.item_labels, *against_user, *user)
 
     def write(self, queries: Queries, items: Ints, out: Floats, first: int) -> None:
@@ -73,7 +73,9 @@ class Traits(Learned):
         row = first + len(self.item_labels)
         compare_traits(self.table, self.compared, *likes.arrays, out, first, row)
         lengths = histories.lengths
-        user = [np.log1p(lengths), (likes.row_sums() + 1) / (lengths + 1)]
+        liked, mean = queries.weights(Weighting("liked")).row_sums(), (likes.row_sums() + 1) / (lengths + 1)
+        variance = (likes.with_values(likes.values**2).row_sums() + 1) / (lengths + 1) - mean**2
+        user = [np.log1p(lengths), mean, np.log((liked + 0.5) / (lengths - liked + 1)), np.log(variance + 0.01)]
         if self.clock is not None:
             lately = queries.weights(Weighting("seen", 3.0))
             compare_traits(self.table, self.compared, *lately.arrays, out, first, row + 3 * self.compared)
@@ -81,7 +83,7 @@ class Traits(Learned):
             start = end = alone = np.zeros(len(lengths), np.float32)
             if histories.times is not None and len(histories.times):
                 ends = np.array([histories.indptr[:-1], histories.indptr[1:] - 1]) * (lengths > 0)
-                start, end = self.clock.read(histories.times[ends]) * (lengths > 0)
+                start, end = self.clock.read(histories.times[ends.ravel()]).reshape(2, -1) * (lengths > 0)
                 alone = queries.weights(Weighting("seen", 1.0)).values[ends[1]] * (lengths > 0)  # less in a basket
             user += [np.log(1 - end + 1 / TICKS), np.log(end - start + 1 / TICKS), alone, mood]
         out[:, -len(user) :] = np.array(user).T[:, :, None]
@@ -116,8 +118,14 @@ def _time_traits(data: Dataset, clock: Clock, times: Doubles) -> list[Trait]:
     oldest, newest = np.zeros(data.n_items, np.float32), np.ones(data.n_items, np.float32)
     np.maximum.at(oldest, histories.items, ages)
     np.minimum.at(newest, histories.items, ages)
+    # One event of any age is imagined for each item.
+    counts = histories.item_counts + 1
+    middle = (histories.matrix(ages).column_sums() + 1 / 2) / counts
+    variance = (histories.matrix((ages - middle[histories.items]) ** 2).column_sums() + 1 / 12) / counts
     traits = [
         Trait("its age", "popularity", -3 * oldest, compared=True),
+        Trait("its age", "popularity", 4 * middle),
+        Trait("its age", "popularity", np.log(variance) / 2),
         Trait("its age", "popularity", np.log(oldest + 1 / TICKS)),
         Trait("trending", "popularity", np.log(newest + 1 / TICKS)),
     ]

@@ -49,7 +49,7 @@ class Feedback(Record):
     def preference(self, values: Floats) -> Floats:
         """About 1 for a like and below 0 for a dislike. Repeats add less and less."""
         if not self.has_ratings:
-            if (values == 1).all():
+            if not np.count_nonzero(values != 1):
                 return values
             return np.sign(values) * np.sqrt(np.log2(1 + np.abs(values)))
         if self.liked <= self.low:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Ints
+from recblend.arrays import Ints, Longs
+from recblend.kernels.searching import look_up
 from recblend.record import Record
 
 # How a whole number looks after a trip through a float column.
@@ -76,11 +78,14 @@ class Ids(Record):
 
     def find(self, ids: pl.Series | Iterable[Any]) -> Ints:
         """Each id's position, or -1."""
-        if isinstance(ids, pl.Series | list | tuple) and len(ids) <= FEW and self._is_asked_often():
+        if isinstance(ids, (list, tuple, pl.Series)) and len(ids) <= FEW:
             few = ids.to_list() if isinstance(ids, pl.Series) else ids
-            if self.values.dtype == pl.Int64 and set(map(type, few)) == {int}:
-                return np.fromiter(map(self._positions_of_numbers.get, few, repeat(-1)), np.int32, len(few))
-            return np.array([-1 if one is None else self._positions.get(id_text(one), -1) for one in few], np.int32)
+            if self._numbers is not None and set(map(type, few)) == {int}:
+                with suppress(OverflowError):
+                    return look_up(*self._numbers, np.array(few, np.int64))
+            if self._is_asked_often():
+                texts = (None if _is_missing(one) else id_text(one) for one in few)
+                return np.fromiter(map(self._positions.get, texts, repeat(-1)), np.int32, len(few))
         wanted = self._comparable(tidy_ids(ids))
         positions = pl.int_range(len(self), dtype=pl.Int32, eager=True)
         found = wanted.replace_strict(self.values, positions, default=-1, return_dtype=pl.Int32)
@@ -107,12 +112,21 @@ class Ids(Record):
         return as_numbers(ids) if ids.dtype == pl.String else ids.cast(pl.String)
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
+    def _positions(self) -> dict[str | None, int]:
         return dict(zip(self.values.cast(pl.String).to_list(), range(len(self)), strict=True))
 
     @cached_property
-    def _positions_of_numbers(self) -> dict[int, int]:
-        return dict(zip(self.values.to_list(), range(len(self)), strict=True))
+    def _numbers(self) -> tuple[Longs, Ints] | None:
+        """In rising order, and their positions."""
+        if self.values.dtype != pl.Int64:
+            return None
+        order = np.argsort(numbers := self.values.to_numpy(), kind="stable")
+        return numbers[order], order.astype(np.int32)
+
+    @cached_property
+    def nobody(self) -> pl.Series:
+        """One missing id."""
+        return self.values.clear(1)
 
     def is_sound(self) -> bool:
         return self.values.dtype in (pl.Int64, pl.String) and not self.values.has_nulls()

@@ -4,7 +4,10 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
+from recblend.kernels.lanes import LANES, higher, load, repeated, store
 from recblend.kernels.sparse import Sparse, row_of_entries
+
+ITEMS_AT_ONCE = 96
 
 
 def highest_of_all(weights: Sparse, features: Sparse, postings: Sparse) -> Floats:
@@ -17,7 +20,11 @@ def highest_of_all(weights: Sparse, features: Sparse, postings: Sparse) -> Float
 
 
 def highest_of_some(weights: Sparse, features: Sparse, items: Ints) -> Floats:
-    return _raise_some(*weights.arrays, *features.arrays, features.width, items)
+    parts = (
+        np.ascontiguousarray(part)
+        for part in np.split(items, range(ITEMS_AT_ONCE, items.shape[1], ITEMS_AT_ONCE), axis=1)
+    )
+    return np.hstack([_raise_some(*weights.arrays, *features.arrays, features.width, part) for part in parts])
 
 
 @kernel
@@ -52,17 +59,37 @@ def _raise_all(
 def _raise_some(
     starts: Longs, sources: Ints, weights: Floats, indptr: Longs, indices: Ints, values: Floats, width: int, items: Ints
 ) -> Floats:
-    best, spread = np.zeros(items.shape, np.float32), np.zeros(width, np.float32)
+    """Each listed item has a lane, so one pass over a history serves them all."""
+    count, lanes = items.shape[1], -(-items.shape[1] // LANES) * LANES
+    best, slots = np.zeros((len(items), lanes), np.float32), np.zeros(width, np.int32)
+    listed = np.zeros((1, lanes), np.float32)
     for row in range(len(items)):
+        same = 0
+        while row and same < count and items[row, same] == items[row - 1, same]:
+            same += 1
+        if same < count:
+            listed = _by_feature(items[row], indptr, indices, values, slots, lanes)
         for event in range(starts[row], starts[row + 1]):
-            own = range(indptr[sources[event]], indptr[sources[event] + 1])
-            for entry in own:
-                spread[indices[entry]] = weights[event] * values[entry]
-            for place, item in enumerate(items[row]):
-                product = np.float32(0)
-                for cell in range(np.uint64(indptr[item]), np.uint64(indptr[item + 1])):
-                    product += spread[np.uint32(indices[cell])] * values[cell]
-                best[row, place] = max(best[row, place], product)
-            for entry in own:
-                spread[indices[entry]] = 0
-    return best
+            first, stop = indptr[sources[event]], indptr[sources[event] + 1]
+            for at in range(0, lanes, LANES):
+                products = repeated(0)
+                for entry in range(first, stop):
+                    products = products + repeated(values[entry]) * load(listed, slots[indices[entry]] * lanes + at)
+                store(best, row * lanes + at, higher(load(best, row * lanes + at), repeated(weights[event]) * products))
+    return best[:, :count].copy()
+
+
+@kernel
+def _by_feature(items: Ints, indptr: Longs, indices: Ints, values: Floats, slots: Ints, lanes: int) -> Floats:
+    """A row for each feature that the items have, which `slots` then points to. Row 0 serves all the others."""
+    slots[:], count = 0, 1
+    for item in items:
+        for feature in indices[indptr[item] : indptr[item + 1]]:
+            if not slots[feature]:
+                slots[feature] = count
+                count += 1
+    listed = np.zeros((count, lanes), np.float32)
+    for place, item in enumerate(items):
+        for entry in range(indptr[item], indptr[item + 1]):
+            listed[slots[indices[entry]], place] = values[entry]
+    return listed

@@ -21,9 +21,12 @@ def grouped_events(
     """Bounds, items, values and times, each row by time, then item. A pair's values add up, unless `keep_last`."""
     if not len(users) == len(items) == len(values) or (times is not None and len(times) != len(users)):
         raise ValueError("The events' arrays differ in length.")
-    users, items = np.require(users, np.int32, ["C", "W"]), np.require(items, np.int32, ["C", "W"])
-    moments = np.empty(0) if times is None else np.require(times, np.float64, ["C", "W"])
-    bounds, rows = _by_user(users, (items, np.require(values, np.float32, ["C", "W"]), moments), shape)
+    users, items, values = _plain(users, np.int32), _plain(items, np.int32), _plain(values, np.float32)
+    moments = np.empty(0) if times is None else _plain(times, np.float64)
+    if len(users) <= EVENTS_A_BLOCK:
+        bounds, items, values, moments = _group_few(users, items, values, moments, *shape, keep_last)
+        return bounds, items, values, None if times is None else moments
+    bounds, rows = _by_user(users, (items, values, moments), shape)
     lengths = np.empty(shape[0], np.int64)
 
     def merge(block: tuple[int, int]) -> slice:
@@ -41,6 +44,27 @@ def grouped_events(
         filled += span.stop - span.start
     kept: list[np.ndarray] = [array[:filled].copy() if 2 * filled < len(array) else array[:filled] for array in rows]
     return bounds_of(lengths), kept[0], kept[1], None if times is None else kept[2]
+
+
+def _plain(array: np.ndarray, kind: type) -> np.ndarray:
+    """As the kernels were compiled for."""
+    return array if array.dtype.type is kind and array.flags.carray else np.array(array, kind)
+
+
+@kernel
+def _group_few(
+    users: Ints, items: Ints, values: Floats, times: Doubles, height: int, width: int, keep_last: bool
+) -> tuple[Longs, Ints, Floats, Doubles]:
+    """The same steps in one call, since those of a request take less time than calling them."""
+    lengths, bounds = _tally(users, items, height, width), np.zeros(height + 1, np.int64)
+    for row in range(height):
+        bounds[row + 1] = bounds[row] + lengths[row]
+    own, cells, when = np.empty_like(items), np.empty_like(values), np.empty_like(times)
+    _deal(users, bounds.copy(), items, values, times, own, cells, when)
+    end = _merge_rows(bounds, own, cells, when, width, keep_last, lengths)
+    for row in range(height):
+        bounds[row + 1] = bounds[row] + lengths[row]
+    return bounds, own[:end], cells[:end], when[:end]
 
 
 def _by_user(
@@ -150,7 +174,9 @@ def _sort_roughly(
             low, high = min(low, times[place]), max(high, times[place])
         by_item = low == high
         if by_item:
-            low, high = items.min(), items.max()
+            low = high = items[0]
+            for place in range(count):
+                low, high = min(low, items[place]), max(high, items[place])
         scale = (count - 1) / (high - low)
         if not 0 < scale < np.inf:
             continue

@@ -17,7 +17,8 @@ FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 class _QuickCache(FunctionCache):
     """Before it loads any machine code, numba's own imports its whole compiler and SciPy: a third of a second.
 
-    Only the allocator is needed, as long as no kernel hashes (no dict or set).
+    Only the allocator is needed, as long as no kernel hashes (no dict or set). One that calls a reduction of NumPy's,
+    such as `any` or `max`, still loads SciPy, so kernels that answer a request spell those loops out.
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:

@@ -4,14 +4,13 @@ Factors are kept in the eigenbasis of the other side's Gram matrix. There the te
 which also preconditions conjugate gradients so well that two warm steps a sweep are enough.
 """
 
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
-from recblend.kernels.lanes import LANES, aligned_zeros, load, prefetch, repeated, store, total
+from recblend.kernels.lanes import LANES, load, prefetch, repeated, store, total
 from recblend.kernels.pool import run_blocks, run_each
 from recblend.kernels.products import sparse_times_dense
 from recblend.kernels.sparse import Sparse
@@ -62,14 +61,14 @@ def solve_rows(
     and c = 1 + w if the preference is positive, else 0. With EXACT_STEPS, rows y that are NaN are passed over.
     """
     pull = own[:0] if pull is None else pull
-    solve = partial(_solve, *preferences.arrays, own, other, diagonal, pull, np.float32(alpha), np.float32(aim), steps)
-    run_each(lambda span: solve(aligned_zeros(4, len(diagonal)), *span), _even_spans(preferences.indptr))
+    given = *preferences.arrays, own, other, diagonal, pull, np.float32(alpha), np.float32(aim), steps
+    run_each(lambda span: _solve(*given, *span), _even_spans(preferences.indptr))
 
 
 def _even_spans(indptr: Longs) -> list[tuple[int, int]]:
     """Runs of rows with about the same work: a popular item has thousands of times the entries of a rare one."""
     height = len(indptr) - 1
-    if (work := indptr[-1] + WORK_A_ROW * height) <= WORK_A_BLOCK:
+    if (work := int(indptr[-1]) + WORK_A_ROW * height) <= WORK_A_BLOCK:
         return [(0, height)]
     cuts = np.searchsorted(indptr + WORK_A_ROW * np.arange(height + 1), np.arange(0, work, WORK_A_BLOCK))
     return list(pairwise(np.unique([*cuts, height]).tolist()))
@@ -103,13 +102,15 @@ def _solve(
     alpha: np.float32,
     aim: np.float32,
     steps: int,
-    work: Floats,
     start: int,
     stop: int,
 ) -> None:
     width, longest = len(diagonal), 0
     for row in range(start, stop):
         longest = max(longest, indptr[row + 1] - indptr[row])
+    cells = np.zeros(4 * width + LANES, np.float32)
+    first = -np.int64(cells.ctypes.data) // cells.itemsize % LANES  # on a cache line
+    work = cells[first : first + 4 * width].reshape(4, width)
     residual, direction, change, inverse = work[0], work[1], work[2], work[3]
     for column in range(width):
         inverse[column] = 1 / diagonal[column]

@@ -56,7 +56,7 @@ def at_most(count: int | None) -> Iterator[None]:
 def run_each(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     """`work(task)` for every task, in order. A call made from inside a task runs on that task's thread."""
     if len(tasks) <= 1:
-        return [work(task) for task in tasks]
+        return list(map(work, tasks))
     results: list[Any] = [None] * len(tasks)
     waiting = list(reversed(range(len(tasks))))
 
@@ -83,6 +83,8 @@ def run_each(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
 
 def run_blocks(work: Callable[[int, int], R], length: int, block: int, label: str = "") -> list[R]:
     """`work(start, stop)` for each run of `block` positions in `range(length)`; with a label, under a progress bar."""
+    if 0 < length <= block:
+        return [work(0, length)]
     starts = range(0, length, block)
     if not label:
         return run_each(lambda start: work(start, min(start + block, length)), starts)

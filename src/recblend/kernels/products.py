@@ -13,7 +13,7 @@ from recblend.kernels.sparse import Sparse
 
 ROWS_A_BLOCK = 1024
 MANY_ROWS = 8
-AHEAD = 8
+AHEAD, ROWS_AHEAD, CELLS_AHEAD = 8, 2, 128
 
 
 def without_zeros(matrix: Sparse) -> Sparse:
@@ -76,6 +76,17 @@ def add_row(totals: Floats, weight: float, columns: Any, cells: Floats | None, s
 
 
 @kernel
+def fetch_row(indices: Ints, entry: int, bounds: Longs, columns: Any, cells: Floats | None) -> None:
+    """Asks for the start of a row that is added a little after this entry's, since most are not in the cache."""
+    prefetch(bounds, indices[min(entry + 2 * ROWS_AHEAD, len(indices) - 1)])
+    source = indices[min(entry + ROWS_AHEAD, len(indices) - 1)]
+    for cell in range(bounds[source], min(bounds[source + 1], bounds[source] + CELLS_AHEAD), LANES):
+        prefetch(columns, cell)
+        if cells is not None:
+            prefetch(cells, cell)
+
+
+@kernel
 def _sole_values(indptr: Longs, values: Floats) -> Floats:
     """Empty unless each row has one."""
     sole = np.zeros(len(indptr) - 1, np.float32)
@@ -85,6 +96,18 @@ def _sole_values(indptr: Longs, values: Floats) -> Floats:
             if values[entry] != sole[row]:
                 return sole[:0]
     return sole
+
+
+@kernel
+def blanked(matrix: Floats) -> Floats:
+    """Turns each row of zeros into NaN, in place."""
+    for row in matrix:
+        place = 0
+        while place < len(row) and row[place] == 0:
+            place += 1
+        if place == len(row):
+            row[:] = np.nan
+    return matrix
 
 
 @kernel
@@ -106,6 +129,7 @@ def _add_sparse_rows(
         for entry in range(indptr[row], indptr[row + 1]):
             source, weight = indices[entry], values[entry]
             if weight != 0:
+                fetch_row(indices, entry, bounds, columns, cells)
                 add_row(total, weight, columns, cells, bounds[source], bounds[source + 1])
 
 
@@ -120,6 +144,7 @@ def _add_and_pick(
             totals[item] = 0
         for entry in range(indptr[row], indptr[row + 1]):
             if values[entry] != 0:
+                fetch_row(indices, entry, bounds, columns, cells)
                 add_row(totals, values[entry], columns, cells, bounds[indices[entry]], bounds[indices[entry] + 1])
         for place, item in enumerate(items[row]):
             out[row, place] = totals[item]
@@ -172,18 +197,24 @@ def sparse_times_dense_at(indptr: Longs, indices: Ints, values: Floats, matrix: 
 
 @kernel
 def _dot_dense_rows(left: Floats, right: Floats, items: Ints) -> Floats:
-    out, width = np.empty(items.shape, np.float32), right.shape[1]
-    in_lanes = width - width % LANES
+    out = np.empty(items.shape, np.float32)
     for row in range(items.shape[0]):
-        vector = left[row]
-        for place in range(items.shape[1]):
-            item, lanes, rest = items[row, place], repeated(0), np.float32(0)
-            for at in range(0, in_lanes, LANES):
-                lanes = lanes + load(vector, at) * load(right, item * width + at)
-            for at in range(in_lanes, width):
-                rest += vector[at] * right[item, at]
-            out[row, place] = sum_of(lanes) + rest
+        vector, wanted = left[row], items[row]
+        for place in range(len(wanted)):
+            out[row, place] = dot_ahead(vector, right, wanted[place], wanted[min(place + AHEAD, len(wanted) - 1)])
     return out
+
+
+@kernel
+def dot_ahead(vector: Floats, matrix: Floats, row: int, later: int) -> np.float32:
+    """With one row of the matrix, while a later one is fetched."""
+    width, lanes, rest = len(vector), repeated(0), np.float32(0)
+    for at in range(0, width - width % LANES, LANES):
+        prefetch(matrix, later * width + at)
+        lanes = lanes + load(vector, at) * load(matrix, row * width + at)
+    for at in range(width - width % LANES, width):
+        rest += vector[at] * matrix[row, at]
+    return sum_of(lanes) + rest
 
 
 @kernel

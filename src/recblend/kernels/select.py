@@ -1,5 +1,7 @@
 """Picks the best eligible columns of each row of scores."""
 
+from typing import Any
+
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints, Longs
@@ -27,48 +29,81 @@ def select_among(
     """The same where scores are for the first of `columns` only, and `slots` gives each column's place among those."""
     height, width = scores.shape
     chosen, best = np.full((height, k), -1, np.int32), np.full((height, k), np.nan, np.float32)
-    eligible, heap = np.empty(width + LANES, np.float32), np.empty(k, np.int64)
+    eligible, keys = np.empty(width + LANES, np.float32), np.empty(width, np.int64)
     wanted = allowed[columns[:width]] if len(columns) else allowed
     for row in range(height):
         for slot in range(width):
             eligible[slot] = scores[row, slot] if wanted[slot] else np.float32(np.nan)
         for column in barred[indptr[row] : indptr[row + 1]]:
             eligible[min(slots[column], width) if len(slots) else column] = np.nan
-        for place in range(fill_heap(heap, eligible, width, columns, np.float32(-np.inf)) - 1, -1, -1):
-            column = chosen[row, place] = column_of(heap[0])
-            best[row, place] = scores[row, slots[column] if len(slots) else column]
-            replace_least(heap, place, heap[place])
+        size = highest_keys(keys, k, eligible, width, columns, np.float32(-np.inf))
+        write_in_order(keys, size, chosen[row], best[row])
     return chosen, best
 
 
 @kernel
-def fill_heap(heap: Longs, values: Floats, count: int, columns: Ints, floor: np.float32) -> int:
-    """Puts the keys of the highest of `count` values that reach `floor` in the heap, and says how many there are.
+def highest_keys(keys: Longs, k: int, values: Floats, count: int, columns: Ints, floor: np.float32) -> int:
+    """Puts first in `keys`, in any order, those of the k highest of `count` values that reach `floor`. Says how many.
 
     `values` has LANES spare cells after those. `columns` gives each value's column; if empty, its position does.
     """
     values[count : count + LANES] = np.nan
-    floor = max(floor, _reached_by(len(heap), values, count))
-    bits, size = values.view(np.int32), 0
+    floor, size = max(floor, _reached_by(k, values, count)), 0
     for start in range(0, count, LANES):
         contenders = at_least(load(values, start), repeated(floor))
         while contenders:
-            place = start + lowest_lane(contenders)
+            cell = np.uint64(start + lowest_lane(contenders))
             contenders &= contenders - 1
-            key = order_key(bits[place] if bits[place] != MINUS_ZERO else 0, columns[place] if len(columns) else place)
-            if size < len(heap):
-                push(heap, size, key)
-                size += 1
-            elif key > heap[0]:
-                replace_least(heap, size, key)
+            keys[np.uint64(size)] = order_key(values[cell], columns[cell] if len(columns) else np.int32(cell))
+            size += 1
+    _put_highest_first(keys, size, k)
+    return min(size, k)
+
+
+@kernel
+def _put_highest_first(keys: Longs, size: int, k: int) -> None:
+    """Quickselect, with no branch to mispredict."""
+    low, high = 0, size
+    while low < k < high:
+        first, middle, last = keys[low], keys[(low + high) // 2], keys[high - 1]
+        pivot, edge = max(min(first, middle), min(max(first, middle), last)), np.uint64(low)
+        is_least = pivot == min(first, middle, last)
+        for place in range(np.uint64(low), np.uint64(high)):
+            key = keys[place]
+            keys[place], keys[edge] = keys[edge], key
+            edge += np.uint64(key >= pivot + is_least)
+        split: Any = np.int64(edge)
+        if split == low:  # Only equal keys can do that, and then any will serve.
+            break
+        low, high = (split, high) if split <= k else (low, split)
+
+
+@kernel
+def offer(heap: Longs, size: Any, key: int) -> Any:
+    """Keeps a key if it is among the highest. Returns the heap's new size."""
+    if size < len(heap):
+        push(heap, size, key)
+        return size + 1
+    if key > heap[0]:
+        replace_least(heap, size, key)
     return size
+
+
+@kernel
+def write_in_order(keys: Longs, size: Any, columns: Ints, scores: Floats) -> None:
+    """Best first, by a heap sort."""
+    for place in range(size):
+        push(keys, place, keys[place])
+    for place in range(size - 1, -1, -1):
+        columns[place], scores[place] = column_of(keys[0]), score_of(keys[0])
+        replace_least(keys, place, keys[place])
 
 
 @kernel
 def _reached_by(k: int, values: Floats, count: int) -> np.float32:
     """A value that k of them reach, and seldom many more: about the kth highest of the maxima of some groups."""
     floor, groups = np.float32(-np.inf), LANES * (GROUPS_A_PLACE * k // LANES + 4)
-    if count <= 2 * k:
+    if count <= 6 * k:
         return floor
     maxima = np.full(groups, floor, np.float32)
     for start in range(0, count, groups):
@@ -96,15 +131,21 @@ SCRAMBLE, UNSCRAMBLE, LOW_BITS = 0x9E3779B1, 0x0E8B2F51, 0xFFFFFFFF
 
 
 @kernel
-def order_key(bits: int, column: int) -> int:
+def order_key(score: np.float32, column: Any) -> int:
     """One integer that orders as (score, scrambled column) does."""
-    ordered = bits if bits >= 0 else bits ^ 0x7FFFFFFF
+    bits: Any = np.float32(score).view(np.int32)
+    ordered = bits if bits >= 0 else 0 if bits == MINUS_ZERO else bits ^ 0x7FFFFFFF
     return (ordered << 32) | ((column * SCRAMBLE) & LOW_BITS)
 
 
 @kernel
 def column_of(key: int) -> int:
     return ((key & LOW_BITS) * UNSCRAMBLE) & LOW_BITS
+
+
+@kernel
+def score_of(key: int) -> np.float32:
+    return np.int32(key >> 32 if key >= 0 else (key >> 32) ^ 0x7FFFFFFF).view(np.float32)
 
 
 @kernel
@@ -127,6 +168,13 @@ def replace_least(heap: Longs, size: int, key: int) -> None:
         heap[place] = heap[child]
         place = child
     heap[place] = key
+
+
+def in_order_of_merit(scores: Floats) -> Ints:
+    """Every column, in the order that `select_best` gives. The scores hold no NaN."""
+    bits, columns = (scores + np.float32(0)).view(np.int32).astype(np.int64), np.arange(len(scores))
+    keys = np.where(bits >= 0, bits, bits ^ 0x7FFFFFFF) << 32 | (columns * SCRAMBLE) & LOW_BITS
+    return ((np.sort(keys)[::-1] & LOW_BITS) * UNSCRAMBLE & LOW_BITS).astype(np.int32)
 
 
 def highest_columns(scores: Floats, k: int) -> tuple[Ints, Floats]:

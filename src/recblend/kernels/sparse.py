@@ -6,16 +6,22 @@ SciPy's own costs tens of microseconds to construct, which one request cannot af
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
+from recblend.kernels.lanes import prefetch
+from recblend.kernels.pool import run_each, thread_count
 from recblend.record import Record
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+ENTRIES_TO_SHARE, MOST_SHARES = 2**18, 4
+AHEAD = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +49,11 @@ class Sparse(Record):
     @classmethod
     def identity(cls, size: int) -> "Sparse":
         return cls(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32), size)
+
+    @classmethod
+    def of_lists(cls, columns: Ints, values: Floats, kept: Flags, width: int) -> "Sparse":
+        """From three arrays with a row for each row."""
+        return cls(bounds_of(kept.sum(axis=1)), columns[kept], values[kept], width)
 
     @classmethod
     def stacked(cls, parts: Sequence["Sparse"]) -> "Sparse":
@@ -115,7 +126,15 @@ class Sparse(Record):
         return Sparse(np.pad(self.indptr, (0, height - len(self)), "edge"), self.indices, self.values, width)
 
     def transposed(self) -> "Sparse":
-        return Sparse(*_transpose(*self.arrays, self.width), len(self))
+        """Each thread counts and deals out a share of the rows, which gives the same result for any shares."""
+        count = min(thread_count(), MOST_SHARES) if len(self.indices) > max(ENTRIES_TO_SHARE, 8 * self.width) else 1
+        cuts = np.searchsorted(self.indptr, len(self.indices) * np.arange(1, count) // count).tolist()
+        shares = list(pairwise([0, *cuts, len(self)]))
+        tallies = run_each(lambda share: _column_counts(self.take(slice(*share)).indices, self.width), shares)
+        bounds, dealt = bounds_of(sum(tallies)), (np.empty_like(self.indices), np.empty_like(self.values))
+        cursors = np.cumsum([bounds[:-1], *tallies[:-1]], axis=0)
+        run_each(lambda n: _deal_entries(*self.arrays, *shares[n], cursors[n], *dealt), range(count))
+        return Sparse(bounds, *dealt, len(self))
 
     def is_sound(self) -> bool:
         return self.width >= 0 and are_sound_rows(self.indptr, self.indices, self.width)
@@ -149,8 +168,15 @@ def bounds_of(lengths: Any) -> Longs:
     return bounds
 
 
+@kernel
 def bounds_of_kept(indptr: Longs, kept: Flags) -> Longs:
-    return bounds_of(kept)[indptr]
+    bounds = np.zeros(len(indptr), np.int64)
+    for row in range(len(indptr) - 1):
+        count = bounds[row]
+        for is_kept in kept[indptr[row] : indptr[row + 1]]:
+            count += is_kept
+        bounds[row + 1] = count
+    return bounds
 
 
 @kernel
@@ -173,16 +199,22 @@ def _column_sums(indices: Ints, values: Floats, width: int) -> Any:
 
 
 @kernel
-def _transpose(indptr: Longs, indices: Ints, values: Floats, width: int) -> tuple[Longs, Ints, Floats]:
-    bounds = np.zeros(width + 2, np.int64)
+def _column_counts(indices: Ints, width: int) -> Longs:
+    counts = np.zeros(width, np.int64)
     for column in indices:
-        bounds[column + 2] += 1
-    for column in range(width):
-        bounds[column + 2] += bounds[column + 1]
-    rows, moved = np.empty(len(indices), np.int32), np.empty(len(indices), np.float32)
-    for row in range(len(indptr) - 1):
-        for entry in range(indptr[row], indptr[row + 1]):
-            place = bounds[indices[entry] + 1]
-            bounds[indices[entry] + 1] = place + 1
+        counts[np.uint32(column)] += 1
+    return counts
+
+
+@kernel
+def _deal_entries(
+    indptr: Longs, indices: Ints, values: Floats, start: int, stop: int, cursors: Longs, rows: Ints, moved: Floats
+) -> None:
+    for row in range(start, stop):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            later = cursors[np.uint32(indices[min(entry + np.uint64(AHEAD), np.uint64(len(indices) - 1))])]
+            prefetch(rows, later)
+            prefetch(moved, later)
+            place = np.uint64(cursors[np.uint32(indices[entry])])
+            cursors[np.uint32(indices[entry])] += 1
             rows[place], moved[place] = row, values[entry]
-    return bounds[:-1], rows, moved

@@ -10,6 +10,7 @@ from recblend.kernels.lanes import LANES, load, repeated, store, where_below
 
 DEPTH = 5
 FORKS = 2**DEPTH - 1
+Forks = tuple[Floats, Ints, Floats]  # the items' features, and one tree's tested features and thresholds
 
 
 @kernel
@@ -20,36 +21,47 @@ def add_trees(features: Floats, tested: Ints, thresholds: Floats, values: Floats
     down, but it never branches.
     """
     count, width = features.shape[1:]
-    cells, outcomes = np.zeros(count * LANES, np.float32), np.empty(8 * LANES, np.float32)
+    span = -(-width // LANES) * LANES
+    cells, totals = np.zeros((count, span), np.float32), np.empty(span, np.float32)
     for query in range(len(features)):
-        for start in range(0, width, LANES):
-            used = min(LANES, width - start)
-            for feature in range(count):
-                for lane in range(used):
-                    cells[feature * LANES + lane] = features[query, feature, start + lane]
-            total = repeated(np.float32(0))
-            for tree in range(len(tested)):
-                forks = cells, tested[tree], thresholds[tree]
-                leaves = values[tree]
-                for node in range(7, 15):
-                    left, right = 2 * node + 1, 2 * node + 2
-                    low = _fork(forks, left, repeated(leaves[2 * left + 1]), repeated(leaves[2 * left + 2]))
-                    high = _fork(forks, right, repeated(leaves[2 * right + 1]), repeated(leaves[2 * right + 2]))
-                    store(outcomes, (node - 7) * LANES, _fork(forks, node, low, high))
-                for first in 3, 1, 0:
-                    for place in range(first + 1):
-                        low, high = load(outcomes, 2 * place * LANES), load(outcomes, (2 * place + 1) * LANES)
-                        store(outcomes, place * LANES, _fork(forks, first + place, low, high))
-                total = total + load(outcomes, 0)
-            store(outcomes, 0, total)
-            for lane in range(used):
-                scores[query, start + lane] += outcomes[lane]
+        for feature in range(count):
+            for place in range(width):
+                cells[feature, place] = features[query, feature, place]
+        totals[:] = 0
+        for tree in range(len(tested)):
+            forks = cells, tested[tree], thresholds[tree]
+            leaves = values[tree]
+            for at in range(0, span, LANES):
+                low, high = _four_levels(forks, leaves, 1, at), _four_levels(forks, leaves, 2, at)
+                store(totals, at, load(totals, at) + _fork(forks, 0, at, low, high))
+        for place in range(width):
+            scores[query, place] += totals[place]
 
 
 @kernel
-def _fork(forks: tuple[Floats, Ints, Floats], node: int, low: Any, high: Any) -> Any:
+def _four_levels(forks: Forks, leaves: Floats, node: int, at: int) -> Any:
+    left, right = 2 * node + 1, 2 * node + 2
+    low = _fork(
+        forks, left, at, _two_levels(forks, leaves, 2 * left + 1, at), _two_levels(forks, leaves, 2 * left + 2, at)
+    )
+    high = _fork(
+        forks, right, at, _two_levels(forks, leaves, 2 * right + 1, at), _two_levels(forks, leaves, 2 * right + 2, at)
+    )
+    return _fork(forks, node, at, low, high)
+
+
+@kernel
+def _two_levels(forks: Forks, leaves: Floats, node: int, at: int) -> Any:
+    left, right = 2 * node + 1, 2 * node + 2
+    low = _fork(forks, left, at, repeated(leaves[2 * left + 1]), repeated(leaves[2 * left + 2]))
+    high = _fork(forks, right, at, repeated(leaves[2 * right + 1]), repeated(leaves[2 * right + 2]))
+    return _fork(forks, node, at, low, high)
+
+
+@kernel
+def _fork(forks: Forks, node: int, at: int, low: Any, high: Any) -> Any:
     cells, tested, thresholds = forks
-    return where_below(load(cells, tested[node] * LANES), repeated(thresholds[node]), low, high)
+    return where_below(load(cells, tested[node] * cells.shape[1] + at), repeated(thresholds[node]), low, high)
 
 
 @kernel

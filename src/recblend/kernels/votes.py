@@ -4,7 +4,7 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
-from recblend.kernels.select import column_of, order_key, push, replace_least
+from recblend.kernels.select import column_of, offer, order_key
 
 
 @kernel
@@ -15,17 +15,12 @@ def nearest_votes(
     votes = np.empty(items.shape, np.float32)
     heap = np.empty(k, np.int64)
     for row in range(len(items)):
-        near, bits = closeness[row], closeness[row].view(np.int32)
+        near = closeness[row]
         for place in range(items.shape[1]):
-            start, size = indptr[items[row, place]], 0
+            start, size = indptr[items[row, place]], np.int64(0)
             for rank in range(indptr[items[row, place] + 1] - start):
                 if near[raters[start + rank]] > 0:
-                    key = order_key(bits[raters[start + rank]], rank)
-                    if size < k:
-                        push(heap, size, key)
-                        size += 1
-                    elif key > heap[0]:
-                        replace_least(heap, size, key)
+                    size = offer(heap, size, order_key(near[raters[start + rank]], rank))
             total, weight = 0.0, damping
             for key in heap[:size]:
                 entry = start + column_of(key)

@@ -12,7 +12,7 @@ from recblend.kernels.lanes import LANES, aligned_zeros, padded
 from recblend.kernels.least_squares import EXACT_STEPS, eigenbasis, gram_of, improve_ridge, rotate, solve_rows
 from recblend.kernels.lengths import ByLength
 from recblend.kernels.pool import threads
-from recblend.kernels.products import cosines, dot_rows, sparse_times_dense, without_zeros
+from recblend.kernels.products import blanked, cosines, dot_rows, sparse_times_dense, without_zeros
 from recblend.kernels.sparse import Sparse
 from recblend.memory import require_memory
 from recblend.models.totals import item_totals
@@ -109,8 +109,7 @@ class Factors(Scorer):
     def profiles(self, queries: Queries) -> Floats:
         """Each query's vector; NaN where there is nothing to go by."""
         profiles = self._solved(queries.weights(PREFERENCE), self._pull(queries))
-        profiles[~profiles.any(axis=1)] = np.nan
-        return profiles
+        return blanked(profiles)
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         return dot_rows(self.profiles(queries), self.factors, items)
@@ -140,10 +139,9 @@ class Factors(Scorer):
 
     def extend(self, data: Dataset) -> Self:
         """Items without training events stand where their features put them."""
-        grown = super().extend(data) if data.n_items > len(self.trained) else self
+        grown = super().extend(data)
         new = np.flatnonzero(~grown.trained).astype(np.int32)
-        placed = _placed(data.catalogue.features.take(new), self.item_weights)
-        placed[~placed.any(axis=1)] = np.nan
+        placed = blanked(_placed(data.catalogue.features.take(new), self.item_weights))
         if np.array_equal(placed, grown.factors[new], equal_nan=True):
             return grown
         factors = aligned_zeros(*grown.factors.shape)

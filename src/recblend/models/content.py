@@ -94,7 +94,7 @@ class Resemblance(Scorer):
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         weights = self._weights(queries)
         if self.model.mode == "profile":
-            scores = dot_rows(self._profiles(weights)[0], self.vectors, items)
+            scores = dot_rows(queries.kept(self, lambda: self._profiles(weights)[0]), self.vectors, items)
         elif items is None:
             scores = highest_of_all(weights, self.vectors, self._postings)
         else:
@@ -128,7 +128,7 @@ class Resemblance(Scorer):
 
     def extend(self, data: Dataset) -> Self:
         """New words count too."""
-        grown = replace(self, biases=self.biases and self.biases.extend(data))
+        grown = self if self.biases is None else replace(self, biases=self.biases.extend(data))
         if data.catalogue is self.catalogue:
             return grown
         vectors = _joined(self.model.matrices(data.catalogue), self.scales)

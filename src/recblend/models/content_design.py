@@ -78,7 +78,11 @@ def group_variances(features: Sparse, groups: Ints, users: Sparse, rng: np.rando
     parts, sizes = zip(*(overlaps(features.where(of_entries == group)) for group in range(n_groups)), strict=True)
     target, total = overlaps(users)
     with threads(None):
-        found: Doubles = nnls(np.column_stack(parts), target)[0]
+        # A root of the Gram matrix has the same solution, with a row for each group and not for each probed cell.
+        cells = np.array([*parts, target])
+        strengths, turn = np.linalg.eigh(cells @ cells.T)
+        root = (turn * np.sqrt(np.maximum(strengths, 0))).T
+        found: Doubles = nnls(root[:, :-1], root[:, -1])[0]
     return found / max(total - float(found @ sizes), total / 5, 1e-12)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from recblend.arrays import Floats, Ints
+from recblend.arrays import Flags, Floats, Ints
 from recblend.data.catalogue import Catalogue
 from recblend.data.content.rows import changed_rows, with_rows
 from recblend.data.dataset import Dataset
@@ -19,7 +19,7 @@ from recblend.memory import require_memory
 from recblend.models.content import with_shares
 from recblend.models.content_design import Design
 from recblend.scoring.explanation import Explanation
-from recblend.scoring.protocol import Model, Scorer, for_each_query
+from recblend.scoring.protocol import Model, Scorer, for_each_query, grown_once
 from recblend.scoring.queries import Queries, Values, Weighting
 from recblend.scoring.settings import setting
 
@@ -85,8 +85,10 @@ class Tastes(Scorer, saved_as="ContentTastes"):
         """Of the regression, for each row of summed features."""
         size = len(self.head)
         used = np.flatnonzero(totals[:, :size].any(axis=0))
-        solved = totals[:, used] @ self.head[used] if 4 * len(used) < size else totals[:, :size] @ self.head
-        return np.hstack([solved, totals[:, size:] * self.rest])
+        solved = np.empty_like(totals)
+        solved[:, :size] = totals[:, used] @ self.head[used] if 4 * len(used) < size else totals[:, :size] @ self.head
+        np.multiply(totals[:, size:], self.rest, out=solved[:, size:])
+        return solved
 
     @cached_property
     def appeal(self) -> Floats:
@@ -95,11 +97,22 @@ class Tastes(Scorer, saved_as="ContentTastes"):
         return np.where(self.features.lengths > 0, shares, np.float32(np.nan))
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
-        totals = sparse_times_sparse(queries.weights(self.weighting), self.features)
-        scores = dot_rows(self.coefficients(totals), self.features, items)
-        scores += np.float32(self.prior) * for_each_query(self.appeal, 1, items)
-        scores[~totals.any(axis=1)] = np.nan
+        coefficients, is_blank = queries.kept((self.features, self.weighting), lambda: self._solved(queries))
+        scores = dot_rows(coefficients, self.features, items)
+        scores += for_each_query(self._start, 1, items)
+        scores[is_blank] = np.nan
         return scores
+
+    def _solved(self, queries: Queries) -> tuple[Floats, Flags]:
+        totals = sparse_times_sparse(queries.weights(self.weighting), self.features)
+        return self.coefficients(totals), np.logical_not(totals.any(axis=1))
+
+    @cached_property
+    def _start(self) -> Floats:
+        """Each item's score before the history counts."""
+        if self.prior:
+            return np.float32(self.prior) * self.appeal
+        return np.where(self.features.lengths > 0, np.float32(0), np.float32(np.nan))
 
     def similar(self, queries: Queries) -> Floats:
         return replace(self, prior=0.0).score(queries)
@@ -114,9 +127,11 @@ class Tastes(Scorer, saved_as="ContentTastes"):
     def extend(self, data: Dataset) -> Self:
         if data.catalogue is self.catalogue:
             return self
+        return replace(self, catalogue=data.catalogue, features=grown_once(self.features, data, self._features_in))
+
+    def _features_in(self, data: Dataset) -> Sparse:
         rows = changed_rows(self.catalogue.features, data.catalogue.features)
-        changed = self.design.applied(data.catalogue.features.take(rows))
-        return replace(self, catalogue=data.catalogue, features=with_rows(self.features, data.n_items, rows, changed))
+        return with_rows(self.features, data.n_items, rows, self.design.applied(data.catalogue.features.take(rows)))
 
     def is_sound(self) -> bool:
         fits = self.catalogue.features.shape == (len(self.features), self.design.width)

@@ -50,4 +50,5 @@ class Projection(LinkScorer):
         return self.biases.score(queries, items) + np.nan_to_num(tastes)
 
     def similar(self, queries: Queries) -> Floats:
-        return cosines(self.links.profiles(queries.weights(Weighting("seen"))), self.links.factors) + self._silence
+        alike = cosines(self.links.profiles(queries.weights(Weighting("seen"))), self.links.factors)
+        return np.where(self.known, alike, np.float32(np.nan))

@@ -46,6 +46,9 @@ class Tastes(RatingScorer):
         return self.expected(self.solved(queries).tastes, items)
 
     def solved(self, queries: Queries) -> Solution:
+        return queries.kept(self, lambda: self._solve(queries))
+
+    def _solve(self, queries: Queries) -> Solution:
         histories, tastes = queries.histories, self._priors(queries)
         left = histories.matrix(histories.values - np.float32(self.mean) - self.offsets[histories.items])
         steadiness = np.inf if self.steadiness is None else float(self.steadiness)

@@ -10,7 +10,8 @@ from recblend.arrays import Flags, Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.kernels.products import sparse_times_sparse
 from recblend.kernels.select import highest_columns
-from recblend.kernels.sparse import Sparse, bounds_of
+from recblend.kernels.sparse import Sparse
+from recblend.kernels.touched import sparse_product
 from recblend.kernels.votes import nearest_votes
 from recblend.models.bias import Biases
 from recblend.models.similarity import Neighbourhood, biases_of, norms_of
@@ -56,14 +57,19 @@ class UserNeighbours(Scorer):
     residuals: Annotated[Sparse | None, "items people"]
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
-        nearest = [self._nearest(queries.weights(self.model.weighting).take(rows)) for rows in self._runs(queries)]
-        people, cosines = (np.concatenate(parts) for parts in zip(*nearest, strict=True))
-        found = cosines > 0
-        votes = Sparse(bounds_of(found.sum(axis=1)), people[found], cosines[found] ** 2, len(self.norms))
+        votes = self._votes(queries)
         scores = picked(sparse_times_sparse(votes, self.preferences), items)
         scores += self._silence if items is None else self._silence[items]
         scores[votes.lengths == 0] = np.nan
         return scores
+
+    def sparse_score(self, queries: Queries) -> Sparse:
+        return sparse_product(self._votes(queries), self.preferences)
+
+    def _votes(self, queries: Queries) -> Sparse:
+        nearest = [self._nearest(queries.weights(self.model.weighting).take(rows)) for rows in self._runs(queries)]
+        people, cosines = (np.concatenate(parts) for parts in zip(*nearest, strict=True))
+        return Sparse.of_lists(people, cosines**2, cosines > 0, len(self.norms))
 
     @property
     def predicts_ratings(self) -> bool:

@@ -2,22 +2,24 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Flags, Ints
+from recblend.arrays import Doubles, Flags, Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids, as_numbers, id_text, tidy_ids
-from recblend.data.loading import Events, Reading, read_events, read_ids, read_pairs
+from recblend.data.loading import Reading, read_events, read_ids, read_pairs
 from recblend.errors import DataError, RecblendWarning, SettingError
 from recblend.scoring.queries import Queries
 
 NAMED_IN_A_NOTE = 5
+LEFT_OUT = "left out of the history"
+NOBODY = np.full(1, -1, np.int32)
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".xlsx", ".gz")
 
 
@@ -27,21 +29,23 @@ class Audience:
 
     ids: pl.Series
     histories: Histories
-    rows: Ints
+    rows: Ints | None  # None where they have every row, in order
     positions: Ints
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.positions)
 
     def slice(self, start: int, length: int) -> "Audience":
         if length >= len(self):
             return self
         span = slice(start, start + length)
-        return Audience(self.ids[span], self.histories, self.rows[span], self.positions[span])
+        rows = np.arange(*span.indices(len(self)), dtype=np.int32) if self.rows is None else self.rows[span]
+        return Audience(self.ids[span], self.histories, rows, self.positions[span])
 
     def queries(self, data: Dataset, allowed: Flags | None = None, include_seen: bool = False) -> Queries:
         attributes = data.attributes.features.take(self.positions) if data.attributes.has_content else None
-        return Queries(self.histories.take(self.rows), data.feedback, attributes, allowed, include_seen)
+        histories = self.histories if self.rows is None else self.histories.take(self.rows)
+        return Queries(histories, data.feedback, attributes, allowed, include_seen)
 
 
 def audience_of(data: Dataset, users: Any, history: Any, reading: Reading) -> Audience:
@@ -50,8 +54,7 @@ def audience_of(data: Dataset, users: Any, history: Any, reading: Reading) -> Au
             raise SettingError("Give users or a history, not both: a history names its own users.")
         return _visitors(data, history, reading)
     if users is None:
-        everyone = np.arange(data.n_users, dtype=np.int32)
-        return Audience(data.users.values, data.histories, everyone, everyone)
+        return Audience(data.users.values, data.histories, None, np.arange(data.n_users, dtype=np.int32))
     ids = ids_in(users, "user", reading)
     ids = ids.unique(maintain_order=True) if len(ids) > 1 else ids
     positions = data.users.find(ids)
@@ -121,37 +124,43 @@ def note_unknown(role: str, ids: pl.Series, positions: Ints, fate: str) -> None:
 
 
 def _visitors(data: Dataset, history: Any, reading: Reading) -> Audience:
-    events = _events_in(history, reading)
-    items = data.items.find(events.items)
-    note_unknown("item", events.items, items, "left out of the history")
-    if events.users is None:
-        ids, rows = pl.Series([None], dtype=data.users.values.dtype), np.zeros(len(items), np.int32)
-        positions = np.full(1, -1, np.int32)
-    else:
-        visitors = Ids.of(events.users)
-        ids, rows = _typed_like(visitors.values, data.users), visitors.find(events.users)
-        positions = data.users.find(ids)
-    known = items >= 0
-    values = data.feedback.adopt(events.values, events.has_ratings, len(items))[known]
-    times = events.times[known] if events.times is not None and data.has_times else None
-    shape = len(ids), data.n_items
-    histories = Histories.of_events(rows[known], items[known], values, times, shape, data.feedback.has_ratings)
-    return Audience(ids, histories, np.arange(len(ids), dtype=np.int32), positions)
-
-
-def _events_in(history: Any, reading: Reading) -> Events:
-    """From a table, a collection of items, or items with their ratings."""
-    if isinstance(history, list | tuple) and history and all(_is_pair(one) for one in history):
+    if isinstance(history, (list, tuple)) and history and _is_pair(history[0]) and all(map(_is_pair, history)):
         history = dict(history)
-    if isinstance(history, str | Path) or _is_frame(history) or _is_plain_table(history):
-        return read_events(history, reading, need_user=False)
-    events = Events(None, ids_in(history, "item", reading), None, False, None)
-    if not isinstance(history, Mapping):
-        return events
-    ratings = pl.Series(list(history.values()), dtype=pl.Float32, strict=False).to_numpy(writable=True)
-    if not np.isfinite(ratings).all():
-        raise DataError("A history given as a dictionary maps each item to its rating, which is a number.")
-    return replace(events, values=ratings, has_ratings=True)
+    if not (isinstance(history, (str, Path)) or _is_frame(history) or _is_plain_table(history)):
+        return _one_visitor(data, history, reading)
+    events = read_events(history, reading, need_user=False)
+    items = data.items.find(events.items)
+    note_unknown("item", events.items, items, LEFT_OUT)
+    values = data.feedback.adopt(events.values, events.has_ratings, len(items))
+    times = events.times if data.has_times else None
+    if events.users is None:
+        return Audience(data.users.nobody, _histories(data, None, items, values, times, 1), None, NOBODY)
+    visitors = Ids.of(events.users)
+    ids, rows = _typed_like(visitors.values, data.users), visitors.find(events.users)
+    return Audience(ids, _histories(data, rows, items, values, times, len(ids)), None, data.users.find(ids))
+
+
+def _one_visitor(data: Dataset, history: Any, reading: Reading) -> Audience:
+    """From a collection of items, or items with their ratings."""
+    listed, ratings = history if isinstance(history, pl.Series) else _listed(history), None
+    items = data.items.find(listed)
+    if np.count_nonzero(items < 0):
+        note_unknown("item", ids_in(listed, "item", reading), items, LEFT_OUT)
+    if not isinstance(history, list) and isinstance(history, Mapping):
+        ratings = pl.Series(list(history.values()), dtype=pl.Float32, strict=False).to_numpy(writable=True)
+        if not np.isfinite(ratings).all():
+            raise DataError("A history given as a dictionary maps each item to its rating, which is a number.")
+    values = data.feedback.adopt(ratings, ratings is not None, len(items))
+    return Audience(data.users.nobody, _histories(data, None, items, values, None, 1), None, NOBODY)
+
+
+def _histories(
+    data: Dataset, rows: Ints | None, items: Ints, values: Floats, times: Doubles | None, count: int
+) -> Histories:
+    rows = np.zeros(len(items), np.int32) if rows is None else rows
+    if np.count_nonzero(known := items >= 0) < len(items):
+        rows, items, values, times = rows[known], items[known], values[known], None if times is None else times[known]
+    return Histories.of_events(rows, items, values, times, (count, data.n_items), data.feedback.has_ratings)
 
 
 def _typed_like(ids: pl.Series, known: Ids) -> pl.Series:
@@ -167,14 +176,14 @@ def _is_frame(source: Any) -> bool:
 
 
 def _is_pair(value: Any) -> bool:
-    return isinstance(value, list | tuple) and len(value) == 2
+    return isinstance(value, (list, tuple)) and len(value) == 2
 
 
 def _is_plain_table(source: Any) -> bool:
     """A dictionary of columns, or a list of rows."""
-    parts = source.values() if isinstance(source, Mapping) else source if isinstance(source, list | tuple) else ()
-    return isinstance(next(iter(parts), None), Mapping | list | tuple | np.ndarray)
+    parts = source if isinstance(source, (list, tuple)) else source.values() if isinstance(source, Mapping) else ()
+    return isinstance(next(iter(parts), None), (list, tuple, np.ndarray, Mapping))
 
 
 def _listed(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, (str, bytes)) else [values]

@@ -24,6 +24,7 @@ from recblend.models.bias import Bias, Biases
 from recblend.models.popular import Popular, Tally
 from recblend.progress import track
 from recblend.recommender.asking import allowed_items, audience_of, note_unknown, one_item, pairs_in
+from recblend.recommender.frames import lists_frame
 from recblend.recommender.reasons import REASON_SCHEMA, Reason, parts_frame, reason_for
 from recblend.record import Record
 from recblend.scoring.diversity import POOL, checked_diversity, diversified, item_vectors
@@ -122,9 +123,20 @@ class Recommender(Record):
         `history` is a visitor's items, a dictionary of their ratings, or a table of any users' interactions.
         `where` maps a column of the catalogue to a value, or to values of which one must match.
         """
-        options: dict[str, Any] = {"history": history, "only": only, "exclude": exclude, "where": where}
-        options |= {"include_seen": include_seen, "diversity": diversity, "explain": explain, "reading": reading}
-        frames = list(self.recommend_in_batches(users, k, **options, all_kept=True))
+        batches = self.batches(
+            users,
+            k,
+            history=history,
+            only=only,
+            exclude=exclude,
+            where=where,
+            include_seen=include_seen,
+            diversity=diversity,
+            explain=explain,
+            reading=reading,
+            all_kept=True,
+        )
+        frames = list(map(self.answer, batches))
         return frames[0] if len(frames) == 1 else pl.concat(frames)
 
     def recommend_in_batches(self, users: Any = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
@@ -154,21 +166,22 @@ class Recommender(Record):
         k, diversity = checked_k(k), checked_diversity(diversity)
         audience = audience_of(self.data, users, history, reading)
         allowed = allowed_items(self.data, only, exclude, where, reading)
-        eligible = self.data.n_items if allowed is None else int(np.count_nonzero(allowed))
+        count, n_items = len(audience), self.data.n_items
+        eligible = n_items if allowed is None else int(np.count_nonzero(allowed))
         if not eligible:
             warnings.warn("No item passes the filters, so every list is empty.", RecblendWarning, stacklevel=3)
-        if all_kept and (rows := len(audience) * min(k, eligible)) > 10 * ROWS_A_BATCH:
+        if all_kept and (rows := count * min(k, eligible)) > 10 * ROWS_A_BATCH:
             require_memory(BYTES_A_ROW * rows, f"A table of {rows:,} rows", "Lower k, or use recommend_in_batches.")
-        size = ROWS_A_BATCH // max(min(k, self.data.n_items), POOL if diversity or explain else 1)
-        size = min(max(size, 32), max(-(-len(audience) // fewest), 256))
-        for start in track(range(0, max(len(audience), 1), size), "Recommending"):
+        size = ROWS_A_BATCH // max(min(k, n_items), POOL if diversity or explain else 1)
+        size = min(max(size, 32), max(-(-count // fewest), 256))
+        for start in track(range(0, count, size), "Recommending") if count > size else [0]:
             some = audience.slice(start, size)
             yield Batch(some.ids, some.queries(self.data, allowed, include_seen), k, diversity, explain)
 
     def answer(self, batch: Batch) -> pl.DataFrame:
         users, queries, k, diversity, explain = batch
         lists = self.lists(queries, k, diversity)
-        frame = self._frame(lists, self.sources(queries, lists), users)
+        frame = lists_frame(self.data, lists, self.sources(queries, lists), users)
         if not explain:
             return frame
         reasons = [reason.row() for row in range(len(queries)) for reason in self.reasons(queries, lists, row)]
@@ -188,7 +201,7 @@ class Recommender(Record):
         """The k items most like one: `item`, `rank`, `score`, `source` and, where known, `title`."""
         allowed = allowed_items(self.data, None, None, where, AS_IT_COMES)
         lists = self.similar_lists(one_item(self.data, item), k, allowed)
-        return self._frame(lists, self.similar_sources(lists))
+        return lists_frame(self.data, lists, self.similar_sources(lists), None)
 
     def explain(self, user: Any = None, item: Any = None, *, history: Any = None) -> pl.DataFrame:
         """The parts of one score, largest first: `signal`, `kind`, `amount`, and the user's `item` behind it."""
@@ -227,15 +240,16 @@ class Recommender(Record):
     def similar_sources(self, lists: Lists) -> NDArray[np.str_]:
         return np.where(lists.from_fallback, FALLBACK + Popular.name, self.model.name)
 
-    def sources(self, queries: Queries, lists: Lists) -> NDArray[np.object_]:
-        """What produced each listed item. An answer that knows nothing of its user is marked as a fallback."""
+    def sources(self, queries: Queries, lists: Lists) -> str | NDArray[np.object_]:
+        """What produced each listed item, or all of them. An answer that knows nothing of its user is a fallback."""
         names = self.scorer.sources(queries, np.maximum(lists.items, 0))
+        lengths = queries.histories.lengths
+        if names is None and np.count_nonzero(lengths) == len(lengths) and not np.count_nonzero(lists.from_fallback):
+            return self.model.name
         own = np.array(self.model.name, object)  # One string for all cells, where plain text is copied into each.
         names = np.full(lists.items.shape, own) if names is None else names.astype(object)
-        strangers = queries.histories.lengths == 0
-        if strangers.any():
-            strangers &= True if queries.attributes is None else queries.attributes.lengths == 0
-            names[strangers] = FALLBACK + names[strangers]
+        strangers = (lengths == 0) & (True if queries.attributes is None else queries.attributes.lengths == 0)
+        names[strangers] = FALLBACK + names[strangers]
         names[lists.from_fallback] = FALLBACK + Popular.name
         return names
 
@@ -258,21 +272,6 @@ class Recommender(Record):
             predictions[open_] = predict_pairs(self.biases, queries, rows[open_], items[open_])
             predictions[items < 0] = self.biases.predict_unlisted(queries)[rows[items < 0]]
         return predictions
-
-    def _frame(self, lists: Lists, sources: NDArray[Any], users: pl.Series | None = None) -> pl.DataFrame:
-        rows, places = np.nonzero(lists.items >= 0)
-        # Indexing by a UInt32 series is ten times as quick as `gather`, which counts for one request.
-        items, title = pl.Series(lists.items[rows, places].view(np.uint32)), self.data.catalogue.title_column
-        columns = [] if users is None else [users[pl.Series(rows.astype(np.uint32))].alias("user")]
-        columns += [
-            self.data.items.values[items].alias("item"),
-            pl.Series("rank", places + 1),
-            pl.Series("score", lists.scores[rows, places]),
-            pl.Series("source", sources[rows, places].tolist(), dtype=pl.String),
-        ]
-        if title:
-            columns.append(self.data.catalogue.table[title][items].alias("title"))
-        return pl.DataFrame(columns)
 
     @cached_property
     def _item_vectors(self) -> Sparse:

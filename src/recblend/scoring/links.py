@@ -8,7 +8,8 @@ from typing import Annotated
 
 import numpy as np
 
-from recblend.arrays import Flags, Floats, Ints
+from recblend.arrays import Flags, Floats, Ints, Longs
+from recblend.kernels.jit import kernel
 from recblend.kernels.products import (
     dot_rows,
     pick_columns,
@@ -17,9 +18,11 @@ from recblend.kernels.products import (
     sparse_times_sparse,
 )
 from recblend.kernels.sparse import Sparse
+from recblend.kernels.touched import NO_BASE, select_touched, sparse_product
 from recblend.scoring.explanation import Explanation, Kind
 from recblend.scoring.protocol import Learned, Scorer
 from recblend.scoring.queries import Queries, Weighting
+from recblend.scoring.topk import MOST_ITEMS_FOR_DENSE_PASSES, best_eligible, filters_of
 
 SHORT = 12  # A shortlist of less than this part of a dense row is quicker read cell by cell.
 
@@ -30,6 +33,10 @@ class Links(Learned, ABC):
     @abstractmethod
     def spread(self, weights: Sparse, items: Ints | None) -> Floats:
         """`weights @ links`, for all items or for a shortlist with a row for each row of weights."""
+
+    def sparse_spread(self, weights: Sparse) -> Sparse | None:
+        """The same as sparse rows, where links can give those without a pass over every item."""
+        return None
 
     def between(self, sources: Ints, item: int, n_items: int) -> Floats:
         """The link from each source to one item."""
@@ -44,6 +51,9 @@ class SparseLinks(Links):
     def spread(self, weights: Sparse, items: Ints | None) -> Floats:
         return sparse_times_sparse(weights, self.matrix, items)
 
+    def sparse_spread(self, weights: Sparse) -> Sparse:
+        return sparse_product(weights, self.matrix)
+
     def between(self, sources: Ints, item: int, n_items: int) -> Floats:
         rows = self.matrix.take(sources)
         return rows.with_values(rows.values * (rows.indices == item)).row_sums()
@@ -57,16 +67,28 @@ class DenseLinks(Links):
     slots: Annotated[Ints, "items -> head?"]
 
     def spread(self, weights: Sparse, items: Ints | None) -> Floats:
-        slots = self.slots[weights.indices]
-        in_head = Sparse(weights.indptr, np.maximum(slots, 0), weights.values * (slots >= 0), len(self.matrix))
-        columns = self.slots[None] if items is None else self.slots[items]
+        in_head, columns = self._in_head(weights), self.slots[None] if items is None else self.slots[items]
         if items is not None and SHORT * items.shape[1] < len(self.matrix):
             return sparse_times_dense_at(*in_head.arrays, self.matrix, columns)
         return pick_columns(sparse_times_dense(in_head, self.matrix), columns)
 
+    def sparse_spread(self, weights: Sparse) -> Sparse:
+        (items, slots), count = self._head, len(weights)
+        scores = sparse_times_dense(self._in_head(weights), self.matrix).take(slots, axis=1)
+        return Sparse(np.arange(count + 1) * len(items), np.tile(items, count), scores.ravel(), len(self.slots))
+
     def between(self, sources: Ints, item: int, n_items: int) -> Floats:
         slots = self.slots[sources]
         return np.where(slots >= 0, self.matrix[slots, self.slots[item]], np.float32(0))
+
+    def _in_head(self, weights: Sparse) -> Sparse:
+        slots = self.slots[weights.indices]
+        return Sparse(weights.indptr, np.maximum(slots, 0), weights.values * (slots >= 0), len(self.matrix))
+
+    @cached_property
+    def _head(self) -> tuple[Ints, Ints]:
+        items = np.flatnonzero(self.slots >= 0).astype(np.int32)
+        return items, self.slots[items]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,15 +143,40 @@ class LinkScorer(Scorer):
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         weights = queries.weights(self.weighting)
         scores = self.links.spread(weights, items)
-        scores += self._silence if items is None else self._silence[items]
-        scores[weights.with_values(self.known[weights.indices] & (weights.values != 0)).row_sums() == 0] = np.nan
+        _silence(scores, items, self.known, *weights.arrays)
         return scores
+
+    def sparse_score(self, queries: Queries) -> Sparse:
+        scores = self.links.sparse_spread(queries.weights(self.weighting))
+        return super().sparse_score(queries) if scores is None else scores
+
+    def best(self, queries: Queries, k: int) -> tuple[Ints, Floats] | None:
+        """Lists that links fill with scores above 0 need no look at the items that they never reach."""
+        if len(self.known) <= MOST_ITEMS_FOR_DENSE_PASSES:
+            return None
+        if (scores := self.links.sparse_spread(queries.weights(self.weighting))) is None:
+            return None
+        allowed, indptr, barred = filters_of(queries)
+        items, best = select_touched(scores, NO_BASE, allowed & self.known, indptr, barred, k)
+        if len(short := np.flatnonzero(~(best[:, -1] > 0)).astype(np.int32)):
+            lacking = queries.take(short)
+            items[short], best[short] = best_eligible(self.score(lacking), lacking, k)
+        return items, best
 
     def explain(self, query: Queries, item: int) -> Explanation:
         sources, weights = query.weights(self.weighting).row(0)
         amounts = weights * self.links.between(sources, item, len(self.known))
         return Explanation.of_items(self.signal, self.kind, sources, amounts)
 
-    @cached_property
-    def _silence(self) -> Floats:
-        return np.where(self.known, np.float32(0), np.float32(np.nan))
+
+@kernel
+def _silence(scores: Floats, items: Ints | None, known: Flags, indptr: Longs, sources: Ints, weights: Floats) -> None:
+    for row in range(len(scores)):
+        is_heard, own = False, scores[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            if weights[entry] != 0 and known[sources[entry]]:
+                is_heard = True
+                break
+        for place in range(len(own)):
+            is_known = known[place] if items is None else known[items[row, place]]
+            own[place] = own[place] if is_heard & is_known else np.float32(np.nan)

@@ -1,9 +1,11 @@
 """The one idea: a model is a set of settings, and fitting it gives a scorer."""
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.errors import DataError, LimitError, SettingError
 from recblend.kernels.products import pick_columns
+from recblend.kernels.select import highest_columns
 from recblend.kernels.sparse import Sparse
 from recblend.record import Layout, Record, layouts
 from recblend.scoring.explanation import Explanation
@@ -19,6 +22,10 @@ from recblend.scoring.queries import Queries
 from recblend.scoring.settings import settings_of
 
 MAX_NESTING = 8
+LEADING = 500
+T = TypeVar("T")
+
+_successors: dict[tuple[int, int], tuple[ref[Any], ...]] = {}
 
 
 class Learned(Record):
@@ -30,7 +37,7 @@ class Learned(Record):
         By default each axis named `items` grows with NaN, -1, False or empty rows, and learned members extend.
         """
         grown = {name: _grown(getattr(self, name), layout, data) for name, layout in layouts(type(self)).items()}
-        return replace(self, **grown)
+        return self if all(value is getattr(self, name) for name, value in grown.items()) else replace(self, **grown)
 
 
 class Scorer(Learned, ABC):
@@ -74,6 +81,13 @@ class Scorer(Learned, ABC):
     def best(self, queries: Queries, k: int) -> tuple[Ints, Floats] | None:
         """What `best_eligible` would pick from all scores, for a scorer that can tell without working them all out."""
         return None
+
+    def sparse_score(self, queries: Queries) -> Sparse:
+        """The scores that are neither 0 nor NaN. Where nearly every item has one, the highest stand in for them."""
+        everything = Queries(queries.histories, queries.feedback, queries.attributes, include_seen=True)
+        count = min(LEADING, queries.histories.n_items)
+        items, scores = self.best(everything, count) or highest_columns(self.score(queries), count)
+        return Sparse.of_lists(items, scores, items >= 0, queries.histories.n_items)
 
     def similar(self, queries: Queries) -> Floats:
         """How alike each item is to the one item in each history."""
@@ -147,16 +161,29 @@ def _rows(items: Ints | None, count: int) -> Ints | None:
     return np.tile(items, (count, 1)) if items.ndim == 1 else items
 
 
+def grown_once(old: T, data: Dataset, grow: Callable[[Dataset], T]) -> T:
+    """What several scorers share grows for the first that asks, and stays shared."""
+    key = id(old), id(data)
+    was_old, was_data, new = (one() for one in _successors[key]) if key in _successors else (None, None, None)
+    if was_old is not old or was_data is not data or new is None:
+        new = grow(data)
+        _successors[key] = ref(old), ref(data, lambda _: _successors.pop(key, None)), ref(new)
+    return new
+
+
 def _grown(value: Any, layout: Layout, data: Dataset) -> Any:
     if isinstance(value, Learned):
-        return value.extend(data)
+        return grown_once(value, data, value.extend)
     if isinstance(value, tuple):
-        return tuple(_grown(one, layout, data) for one in value)
+        members = tuple(_grown(one, layout, data) for one in value)
+        return value if all(map(operator.is_, members, value)) else members
     if value is None or "items" not in layout.axes:
         return value
     shape = [data.n_items if axis == "items" else size for axis, size in zip(layout.axes, value.shape, strict=True)]
+    if tuple(shape) == value.shape:
+        return value
     if isinstance(value, Sparse):
         return value.resized(*shape)
     padding = [(0, new - old) for new, old in zip(shape, value.shape, strict=True)]
     filler = {"f": np.nan, "i": -1, "b": False}[value.dtype.kind]
-    return np.pad(value, padding, constant_values=filler) if any(after for _, after in padding) else value
+    return np.pad(value, padding, constant_values=filler)

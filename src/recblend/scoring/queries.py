@@ -1,7 +1,8 @@
 """A batch of questions. A known user and a visitor look the same here: each is a history."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from recblend.data.histories import Histories
 from recblend.kernels.events import decay_by_order
 from recblend.kernels.sparse import Sparse
 from recblend.record import Record
+
+T = TypeVar("T")
 
 # preference: signed, about 1 for a like. positive: the same, with dislikes at 0. seen: 1 for any event.
 # liked: 1 for a like, else 0. centred: the value less the user's own mean.
@@ -49,7 +52,7 @@ class Queries:
     attributes: Sparse | None = None  # rows as in `Dataset.attributes.features`
     allowed: Flags | None = None  # the items that may be listed; None for all
     include_seen: bool = False
-    _weights: dict[Weighting, Sparse] = field(default_factory=dict, init=False, repr=False)
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(
@@ -73,7 +76,10 @@ class Queries:
         return Queries(self.histories.take(rows), self.feedback, attributes, self.allowed, self.include_seen)
 
     def weights(self, weighting: Weighting) -> Sparse:
-        """Kept, because the members of a hybrid often ask for the same."""
-        if weighting not in self._weights:
-            self._weights[weighting] = weighting.matrix(self.histories, self.feedback)
-        return self._weights[weighting]
+        return self.kept(weighting, lambda: weighting.matrix(self.histories, self.feedback))
+
+    def kept(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Worked out once, because the members of a hybrid often ask for the same. Do not write to it."""
+        if key not in self._kept:
+            self._kept[key] = work()
+        return self._kept[key]

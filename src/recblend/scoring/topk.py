@@ -1,7 +1,8 @@
 """The one place where items are filtered and selected, for every model, the evaluator and the server."""
 
-from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,10 @@ MAX_K = 100_000
 # A block of scores should stay in the processor's cache between being written and being read.
 CELLS_A_BLOCK = 2**21
 QUERIES_A_BLOCK = 128
+MOST_ITEMS_FOR_DENSE_PASSES = 50_000  # Past this, a pass over every item costs an answer too much.
 
 
-@dataclass(frozen=True, eq=False)
-class Lists:
+class Lists(NamedTuple):
     """A row for each query, best first. A short list ends in items of -1."""
 
     items: Ints
@@ -28,7 +29,7 @@ class Lists:
 
 
 def checked_k(k: int) -> int:
-    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+    if not isinstance(k, (int, Integral)) or isinstance(k, bool) or k < 1:
         raise SettingError(f"k must be a whole number of at least 1, not {k!r}.")
     if k > MAX_K:
         raise LimitError(f"k can be {MAX_K:,} at most, not {k:,}.")
@@ -47,32 +48,40 @@ def best_eligible(scores: Floats, queries: Queries, k: int) -> tuple[Ints, Float
 
 
 def filters_of(queries: Queries) -> tuple[Flags, Longs, Ints]:
-    """The items allowed to all, and the rows of those barred to each."""
+    """The items allowed to all, and the rows of those barred to each. Do not write to them."""
     histories = queries.histories
-    allowed = np.ones(histories.n_items, np.bool_) if queries.allowed is None else queries.allowed
+    allowed = _every(histories.n_items) if queries.allowed is None else queries.allowed
     return allowed, np.zeros_like(histories.indptr) if queries.include_seen else histories.indptr, histories.items
+
+
+@lru_cache(2)
+def _every(count: int) -> Flags:
+    return np.ones(count, np.bool_)
 
 
 def top_k(scorer: Scorer, queries: Queries, k: int, fallback: Scorer | None = None, similar: bool = False) -> Lists:
     """Where the scorer has an opinion on fewer than k eligible items, the fallback's best follow."""
-    shape = len(queries), min(checked_k(k), queries.histories.n_items)
-    lists = Lists(np.empty(shape, np.int32), np.empty(shape, np.float32), np.zeros(shape, np.bool_))
+    count, n_items = queries.histories.shape
+    k = min(checked_k(k), n_items)
 
-    def rank(start: int, stop: int) -> None:
-        block = queries if stop - start == len(queries) else queries.take(slice(start, stop))
-        scores, best = None, None if similar or not shape[1] else scorer.best(block, shape[1])
+    def rank(start: int, stop: int) -> Lists:
+        block = queries if stop - start == count else queries.take(slice(start, stop))
+        scores, best = None, None if similar else scorer.best(block, k)
         if best is None:
             scores = scorer.similar(block) if similar else scorer.score(block)
-            best = best_eligible(scores, block, shape[1])
-        lists.items[start:stop], lists.scores[start:stop] = best
-        if fallback is not None and lists.items[start:stop, -1].min() < 0:
-            short = np.flatnonzero(lists.items[start:stop, -1] < 0).astype(np.int32)
+            best = best_eligible(scores, block, k)
+        lists = Lists(*best, np.zeros((stop - start, k), np.bool_))
+        if fallback is not None and np.count_nonzero(is_short := lists.items[:, -1] < 0):
+            short = np.flatnonzero(is_short).astype(np.int32)
             lacking = block.take(short)
             unscored = np.isnan(scorer.score(lacking) if scores is None else scores[short])
-            _fill(lists, start + short, fallback, lacking, unscored)
+            _fill(lists, short, fallback, lacking, unscored)
+        return lists
 
-    run_blocks(rank, len(queries), block_size(queries.histories.n_items))
-    return lists
+    if not count or not k:
+        return Lists(np.empty((count, k), np.int32), np.empty((count, k), np.float32), np.empty((count, k), np.bool_))
+    blocks = run_blocks(rank, count, block_size(n_items))
+    return blocks[0] if len(blocks) == 1 else Lists(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def _fill(lists: Lists, rows: Ints, fallback: Scorer, queries: Queries, unscored: Flags) -> None:

@@ -109,9 +109,9 @@ def lists_job(live: Live, questions: Sequence[Question]) -> Job:
 
     def answer() -> list[Answer]:
         lists = recommender.lists(queries, max(wish.depth for _, wish in questions), style.diversity)
-        rows = zip(
-            lists.items.tolist(), lists.scores.tolist(), recommender.sources(queries, lists).tolist(), strict=True
-        )
+        names = recommender.sources(queries, lists)
+        named = [[names] * lists.items.shape[1]] * len(questions) if isinstance(names, str) else names.tolist()
+        rows = zip(lists.items.tolist(), lists.scores.tolist(), named, strict=True)
         answers: list[Answer] = []
         for row, ((asker, wish), (items, scores, sources)) in enumerate(zip(questions, rows, strict=True)):
             places, cursor = _page(shelf, items, wish)

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
@@ -28,6 +29,7 @@ from recblend.server.store import Store, StoreDownError
 from recblend.server.wire import PairingProtocol
 
 GRACE = 20  # seconds for requests under way to finish
+LARGEST_KEPT = 30_000_000  # bytes
 
 
 def serve(
@@ -104,6 +106,8 @@ def _worker(model: Path, store: str, key: str | None, cores: int) -> Any:
     # The collector would pause requests to walk through all that the libraries have loaded.
     gc.collect()
     gc.freeze()
+    # glibc keeps up to twice the largest block that was freed. Else each batch would fault its scores' pages in anew.
+    np.empty(LARGEST_KEPT, np.uint8)
     return app
 
 
