@@ -42,6 +42,18 @@ def version_1(tmp_path):
     return tmp_path / "version-1"
 
 
+def test_answering_from_a_file_loads_no_library_that_only_training_needs(tmp_path):
+    rb.train(sample_dataset()).save(tmp_path / "auto")
+    script = """
+import sys, recblend
+rec = recblend.Recommender.load(sys.argv[1])
+rec.recommend([1]), rec.recommend(history=range(101, 131))
+print(sorted({"scipy.linalg", "sklearn", "xgboost"} & set(sys.modules)))"""
+    # The first run may have kernels to compile.
+    runs = [subprocess.check_output([sys.executable, "-c", script, tmp_path / "auto"], text=True) for _ in range(2)]
+    assert runs[1].strip() == "[]"
+
+
 def load_bytes(content, folder):
     (folder / "other").unlink(missing_ok=True)
     (folder / "other").write_bytes(content)

@@ -7,6 +7,7 @@ docs/model-file.md describes the format.
 import io
 import json
 import mmap
+import os
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,7 @@ from recblend.scoring.protocol import Member, Model
 from recblend.storage.atomic import PathLike, replacing
 from recblend.storage.checks import DTYPES, check_record
 from recblend.storage.names import MODELS, model_class
+from recblend.storage.vouching import is_vouched, vouch
 
 R = TypeVar("R", bound=Record)
 
@@ -63,18 +65,21 @@ def write_model(root: Record, n_items: int, path: PathLike) -> None:
         write(TAIL.pack(append(json.dumps(manifest, separators=(",", ":")).encode())[0]))
         file.seek(0)
         file.write(HEAD.pack(MAGIC, VERSION, digest.digest()))
+    with suppress(OSError):
+        vouch(Path(path).stat(), digest.digest())
 
 
 def read_model(path: PathLike, kind: type[R]) -> R:
-    content = _mapped(path)
+    content, status = _mapped(path)
     _, version, digest = HEAD.unpack_from(content)
     if version > VERSION:
         raise ModelFileError(f"{path} has format {version}, and this recblend reads up to {VERSION}. Upgrade recblend.")
+    is_new = not is_vouched(status, digest)
     try:
-        if xxh3_128(content[HEAD.size :], seed=version).digest() != digest:
+        if is_new and xxh3_128(content[HEAD.size :], seed=version).digest() != digest:
             raise ValueError("it is cut short or its checksum is wrong")
         (start,) = TAIL.unpack(content[-TAIL.size :])
-        root = _decode_all(json.loads(bytes(content[start : -TAIL.size])), content)
+        root = _decode_all(json.loads(bytes(content[start : -TAIL.size])), content, is_new)
         if not isinstance(root, kind):
             raise ValueError("it holds no recommender")
     except _Unknown as error:
@@ -82,8 +87,12 @@ def read_model(path: PathLike, kind: type[R]) -> R:
             f"{path} holds {error}, which this recblend does not know. Upgrade recblend or, if that is a class of "
             "your own, import it first."
         ) from None
+    except (ImportError, MemoryError):  # The file is not at fault.
+        raise
     except (Exception, pl.exceptions.PanicException) as error:  # A bad manifest can fail in any way.
         raise _damaged(path, error) from error
+    if is_new:
+        vouch(status, digest)
     return root
 
 
@@ -91,7 +100,7 @@ def _damaged(path: PathLike, cause: object) -> ModelFileError:
     return ModelFileError(f"{path} is damaged: {str(cause).rstrip('.')}. Copy it again, or train again.")
 
 
-def _mapped(path: PathLike) -> memoryview:
+def _mapped(path: PathLike) -> tuple[memoryview, os.stat_result]:
     try:
         with Path(path).open("rb") as file:
             head = file.read(HEAD.size)
@@ -100,7 +109,7 @@ def _mapped(path: PathLike) -> memoryview:
             if len(head) < HEAD.size:
                 raise _damaged(path, "it is cut short")
             # Copy-on-write, because numba would compile every kernel again for read-only arrays.
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)), os.fstat(file.fileno())
     except OSError as error:
         raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -148,7 +157,7 @@ class _Writer:
         return {"record": value.saved_as, "fields": fields}
 
 
-def _decode_all(manifest: dict[str, Any], content: memoryview) -> Any:
+def _decode_all(manifest: dict[str, Any], content: memoryview, checks: bool) -> Any:
     for name in manifest["models"]:
         if name in MODELS:
             model_class(name)  # Importing a model makes its records known.
@@ -170,7 +179,8 @@ def _decode_all(manifest: dict[str, Any], content: memoryview) -> Any:
             objects.append(Member(*decode(entry["member"])))
         else:
             objects.append(_record(entry["record"], {name: decode(one) for name, one in entry["fields"].items()}))
-            check_record(objects[-1], manifest["items"])
+            if checks:
+                check_record(objects[-1], manifest["items"])
     return objects[-1]
 
 
