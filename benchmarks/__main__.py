@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -11,13 +10,13 @@ from fnmatch import fnmatch
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.frame import THREADS, Contender, Measure, Row, measure
+from benchmarks.frame import THREADS, Contender, Measure, Row, duration, measure
 from benchmarks.inputs import REAL, REAL_RATINGS, SHAPES, prepare
 
 # Each has ROWS, and imports recblend and the peers only inside its functions.
-MODULES = "ranking", "ratings", "starting", "using", "tuning", "scale", "cluster"
+MODULES = "ranking", "ratings", "starting", "tuning", "scale", "cluster"
 ROWS: dict[str, Row] = {row.name: row for module in MODULES for row in import_module(f"benchmarks.{module}").ROWS}
-NAMES = ", ".join(dict.fromkeys(re.sub(".*/", "MODEL/", name) for name in ROWS))
+NAMES = ", ".join(ROWS)
 HEADER = "job", "data", "peer", "recblend", "peer's time", "ratio", "target", "quality", "peak MB", "added MB"
 
 
@@ -54,7 +53,7 @@ def _lines(row: Row, shape: str, runs: int, alone: bool) -> Iterator[tuple[str, 
     prepare(shape)
     ours = _measured(row, 0, shape, runs)
     if alone or not row.peers:
-        yield row.name, shape, "", _time(ours), "", "", "", *_pairs(row, ours)
+        yield row.name, shape, "", duration(ours.seconds), "", "", "", *_pairs(row, ours)
         return
     for place, peer in enumerate(row.peers, 1):
         theirs = _measured(row, place, shape, runs)
@@ -64,8 +63,8 @@ def _lines(row: Row, shape: str, runs: int, alone: bool) -> Iterator[tuple[str, 
             row.name,
             shape,
             peer.name,
-            _time(ours),
-            _time(theirs),
+            duration(ours.seconds),
+            duration(theirs.seconds),
             f"{ratio:.2f}x",
             verdict,
             *_pairs(row, ours, theirs),
@@ -86,10 +85,6 @@ def _environment(contender: Contender) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     limits = "OMP_NUM_THREADS", "POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT", "IRSPACK_NUM_THREADS_DEFAULT"
     return kept | dict.fromkeys(limits, str(THREADS)) | {"OPENBLAS_NUM_THREADS": str(contender.blas_threads)}
-
-
-def _time(measured: Measure) -> str:
-    return f"{measured.seconds:.3g} s" if measured.seconds >= 0.1 else f"{measured.seconds * 1000:.3g} ms"
 
 
 def _pairs(row: Row, *measures: Measure) -> tuple[str, str, str]:

@@ -68,6 +68,10 @@ def measure(contender: Contender, shape: str, runs: int) -> Measure:
     return Measure(median(seconds) / job.calls, len(seconds), peak, peak - before, quality)
 
 
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
+
+
 def _reset_peak() -> float:
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)

@@ -1,5 +1,6 @@
 """What comes before any model: starting a process, and reading a file."""
 
+import compileall
 import subprocess
 import sys
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 
 from benchmarks.frame import Contender, Job, Row
 from benchmarks.inputs import CACHE, columns, dataset
+from benchmarks.scale import auto
 
 RECBLEND = Path(sys.executable).with_name("recblend")
 STARTS = 3
@@ -56,8 +58,9 @@ def importing(modules: str, _shape: str) -> Job:
 def one_user(model: str, shape: str) -> Job:
     import recblend as rb
 
+    compileall.compile_dir(Path(rb.__file__).parent, quiet=1)  # as pip has for the peer, and does for a wheel
     path = CACHE / shape / f"{model}.recblend"
-    rb.train(dataset(shape), model).save(path)
+    (auto(shape).run() if model == "auto" else rb.train(dataset(shape), model)).save(path)
     return command(RECBLEND, "recommend", path, "--user", str(columns(shape, "test")["user"][0]))
 
 
@@ -70,4 +73,5 @@ ROWS = [
     Row("start-help", ("tiny",), "", lambda _: command(RECBLEND, "--help"), (NUMPY,), in_process=False),
     Row("start-als", ("5m",), "", partial(one_user, "als"), (NUMBA,), in_process=False),
     Row("start-ease", ("3m",), "", partial(one_user, "ease"), (NUMBA,), in_process=False),
+    Row("start-auto", ("5m-sparse",), "", partial(one_user, "auto"), (NUMBA,), by_default=False, in_process=False),
 ]

@@ -1,55 +1,78 @@
-"""Calls that have no peer, on data with ratings, times and content. Two shapes show how each grows with the data."""
+"""Times the calls that have no peer, on data with ratings, times and content, and prints a Markdown table.
 
-from collections.abc import Callable
-from functools import partial
+Two shapes show how each call grows with the data.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
 from typing import Any
 
-from benchmarks.frame import THREADS, Job, Row
-from benchmarks.inputs import CACHE
+import numpy as np
+import polars as pl
 
-SHAPES = "1m", "10m"
-REPEATS = 20
+import recblend as rb
+from benchmarks.frame import THREADS, duration
+from benchmarks.generated import folder_of
+from benchmarks.inputs import SHAPES
 
+LONG_TEXT, WORDS, VOCABULARY = "content, long text", 300, 50_000
+MODELS = "auto", "weighted", "switching", "two-step", "mixed", "cascade", "content", LONG_TEXT, "als", "ease", "rp3"
+SAMPLED_USERS = 2000
 
-def _data(shape: str) -> Any:
-    import recblend as rb
-
-    return rb.load(CACHE / shape / "events.parquet", items=CACHE / shape / "items.parquet")
-
-
-def training(model: str, shape: str) -> Job:
-    import recblend as rb
-
-    return Job(partial(rb.train, _data(shape), model, threads=THREADS))
-
-
-def calling(model: str, call: Callable[[Any, int], Any], repeats: int, shape: str) -> Job:
-    trained = training(model, shape).run()
-    return Job(lambda: [call(trained, number) for number in range(1, repeats + 1)], None, repeats)
-
-
-def _update(trained: Any, number: int) -> None:
-    trained.update({"user": [number], "item": [number], "rating": [5], "timestamp": [1_800_000_000]})
-
-
-def _save_and_load(trained: Any, number: int) -> None:
-    trained.save(CACHE / "saved.recblend")
-    type(trained).load(CACHE / "saved.recblend")
-
-
-CALLS: dict[str, tuple[Callable[[Any, int], Any], int]] = {
-    "all-users": (lambda trained, _: trained.recommend(), 1),
-    "one-user": (lambda trained, user: trained.recommend([user]), REPEATS),
-    "filtered": (lambda trained, user: trained.recommend([user], where={"genres": "Genre1"}, exclude=[1]), REPEATS),
-    "explained": (lambda trained, user: trained.recommend([user], explain=True), REPEATS),
-    "similar": (lambda trained, item: trained.similar(item), REPEATS),
-    "update": (_update, 3),
-    "save-load": (_save_and_load, 1),
+# Each is given the model and a number that differs from call to call.
+CALLS: dict[str, tuple[Callable[[rb.Recommender, int], Any], int]] = {
+    f"{SAMPLED_USERS:,} users": (lambda rec, _: rec.recommend(range(1, SAMPLED_USERS + 1)), 1),
+    "one user": (lambda rec, user: rec.recommend([user]), 30),
+    "filtered": (lambda rec, user: rec.recommend([user], where={"genres": "Genre1"}, exclude=[1]), 30),
+    "explained": (lambda rec, user: rec.recommend([user], explain=True), 10),
+    "similar": (lambda rec, item: rec.similar(item), 10),
+    "update": (lambda rec, n: rec.update({"user": [n], "item": [n], "rating": [5], "timestamp": [1_800_000_000]}), 3),
 }
-MODELS = "auto", "weighted", "switching", "two-step", "mixed", "cascade", "content", "als", "ease", "rp3"
 
-ROWS = [Row(f"{model}/train", SHAPES, "", partial(training, model), by_default=False) for model in MODELS] + [
-    Row(f"{model}/{name}", SHAPES, "", partial(calling, model, *call), by_default=False)
-    for model in MODELS
-    for name, call in CALLS.items()
-]
+
+def data_for(model: str, shape: str) -> rb.Dataset:
+    items = pl.read_parquet(folder_of(shape) / "items.parquet")
+    if model == LONG_TEXT:
+        chances = 1 / np.arange(10, VOCABULARY + 10)
+        words = np.random.default_rng(0).choice(VOCABULARY, (len(items), WORDS), p=chances / chances.sum())
+        items = items.with_columns(abstract=pl.Series([" ".join(f"w{word}" for word in row) for row in words.tolist()]))
+    return rb.load(folder_of(shape) / "events.parquet", items=items)
+
+
+def seconds_of(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = call(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def timings(model: str, shape: str, folder: Path) -> Iterator[float]:
+    seconds, rec = seconds_of(rb.train, data_for(model, shape), model.partition(",")[0], threads=THREADS)
+    yield seconds
+    for call, repeats in CALLS.values():
+        call(rec, 1)
+        yield median(seconds_of(call, rec, number)[0] for number in range(2, repeats + 2))
+    yield seconds_of(rec.save, folder / "model")[0]
+    yield seconds_of(rb.Recommender.load, folder / "model")[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.using", description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS, metavar="MODEL")
+    parser.add_argument("--shape", action="append", choices=SHAPES, help="by default 1m and 10m")
+    options = parser.parse_args()
+    header = "model", "data", "train", *CALLS, "save", "load"
+    print(f"| {' | '.join(header)} |\n{'| --- ' * len(header)}|")
+    with tempfile.TemporaryDirectory() as folder:
+        for model in options.models:
+            rb.train(data_for(model, "tiny"), model.partition(",")[0])  # loads its kernels
+            for shape in options.shape or ("1m", "10m"):
+                cells = map(duration, timings(model, shape, Path(folder)))
+                print(f"| {model} | {shape} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -28,7 +28,8 @@ def id_text(value: Any) -> str:
         return str(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return re.sub(WHOLE_FLOAT, r"\1", str(value).strip())
+    text = str(value).strip()
+    return re.sub(WHOLE_FLOAT, r"\1", text) if "." in text else text
 
 
 def tidy_ids(ids: pl.Series | Iterable[Any]) -> pl.Series:

@@ -41,10 +41,16 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
+@extending.register_jitable
+def to_cache_line(cells: Floats) -> int:
+    """How many cells lie before the first that starts one."""
+    return int(-np.int64(cells.ctypes.data) // cells.itemsize % LANES)
+
+
 def aligned_zeros(height: int, width: int) -> Floats:
     """Starts on a cache line, so that no load of lanes straddles two."""
     cells = np.zeros(height * width + LANES, np.float32)
-    start = -cells.ctypes.data // cells.itemsize % LANES
+    start = to_cache_line(cells)
     return cells[start : start + height * width].reshape(height, width)
 
 

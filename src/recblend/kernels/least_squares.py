@@ -10,7 +10,7 @@ import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
-from recblend.kernels.lanes import LANES, load, prefetch, repeated, store, total
+from recblend.kernels.lanes import LANES, load, prefetch, repeated, store, to_cache_line, total
 from recblend.kernels.pool import run_blocks, run_each
 from recblend.kernels.products import sparse_times_dense
 from recblend.kernels.sparse import Sparse
@@ -109,7 +109,7 @@ def _solve(
     for row in range(start, stop):
         longest = max(longest, indptr[row + 1] - indptr[row])
     cells = np.zeros(4 * width + LANES, np.float32)
-    first = -np.int64(cells.ctypes.data) // cells.itemsize % LANES  # on a cache line
+    first = to_cache_line(cells)
     work = cells[first : first + 4 * width].reshape(4, width)
     residual, direction, change, inverse = work[0], work[1], work[2], work[3]
     for column in range(width):

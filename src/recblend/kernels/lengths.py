@@ -13,8 +13,9 @@ from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
 from recblend.kernels.products import AHEAD, MANY_ROWS, dot_ahead
 from recblend.kernels.select import offer, order_key, score_of, select_among, write_in_order
+from recblend.kernels.sparse import entries_of_rows
 
-FIRST_SHARE, GROWTH = 128, 8  # The longest vectors, one in this many, set the first score to beat.
+FIRST_SHARE, GROWTH = 16, 8  # The longest vectors, one in this many, set the first score to beat.
 ROUNDING = 1.001
 
 
@@ -36,12 +37,15 @@ class ByLength:
         """What `select_best` gives for `rows @ vectors.T`."""
         if len(rows) < MANY_ROWS:
             return _best_by_rows(rows, self.vectors, self.order, self.lengths, allowed, indptr, barred, k)
-        count, needed = 0, max(len(self.order) // FIRST_SHARE, 256, 4 * k)
-        while needed > count:
-            count = min(needed, GROWTH * count or needed, len(self.order))
-            found = select_among(rows @ self._in_order[:count].T, self.order, self.slots, allowed, indptr, barred, k)
-            needed = _long_enough(self.lengths, rows, found[1])
-        return found
+        count, open_ = max(len(self.order) // FIRST_SHARE, 8 * k), np.arange(len(rows), dtype=np.int32)
+        chosen, best = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
+        while len(open_):  # Rows drop out as their lists are settled.
+            some, (bounds, entries) = rows[open_], entries_of_rows(indptr, open_)
+            products = some @ self._in_order[:count].T
+            found = select_among(products, self.order, self.slots, allowed, bounds, barred[entries], k)
+            (chosen[open_], best[open_]), needs = found, _long_enough(self.lengths, some, found[1])
+            open_, count = open_[needs > count], min(int(needs.max()), GROWTH * count)
+        return chosen, best
 
     @cached_property
     def _in_order(self) -> Floats:
@@ -84,12 +88,13 @@ def _reach(row: Floats) -> float:
 
 
 @kernel
-def _long_enough(lengths: Floats, rows: Floats, best: Floats) -> int:
-    """How many vectors could reach the last of some row's best."""
-    count = 0
+def _long_enough(lengths: Floats, rows: Floats, best: Floats) -> Longs:
+    """How many vectors could reach the last of each row's best."""
+    needs = np.zeros(len(rows), np.int64)
     for row in range(len(rows)):
         reach = _reach(rows[row])
-        shortest = best[row, -1] / reach
-        while count < len(lengths) and not np.isnan(reach) and not lengths[count] < shortest:
-            count += 1
-    return count
+        shortest, high = best[row, -1] / reach, 0 if np.isnan(reach) else len(lengths)
+        while needs[row] < high:
+            middle = (needs[row] + high) // 2
+            needs[row], high = (needs[row], middle) if lengths[middle] < shortest else (middle + 1, high)
+    return needs

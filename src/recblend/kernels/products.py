@@ -6,7 +6,7 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
-from recblend.kernels.lanes import LANES, load, prefetch, repeated, store
+from recblend.kernels.lanes import LANES, load, prefetch, repeated, store, to_cache_line
 from recblend.kernels.lanes import total as sum_of
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.sparse import Sparse
@@ -184,9 +184,11 @@ def _add_dense_rows(indptr: Longs, indices: Ints, values: Floats, matrix: Floats
 @kernel
 def sparse_times_dense_at(indptr: Longs, indices: Ints, values: Floats, matrix: Floats, columns: Ints) -> Floats:
     """Of each row of the product, only the columns in that row of `columns`; column -1 gives NaN."""
-    out = np.where(columns >= 0, np.float32(0), np.float32(np.nan))
+    out, wanted = np.empty(columns.shape, np.float32), np.empty(columns.shape[1], np.uint32)
     for row in range(len(out)):
-        total, wanted = out[row], np.maximum(columns[row], 0).astype(np.uint32)
+        total = out[row]
+        for place, column in enumerate(columns[row]):
+            total[place], wanted[place] = 0 if column >= 0 else np.nan, max(column, 0)
         for entry in range(indptr[row], indptr[row + 1]):
             if values[entry] != 0:
                 source, weight = matrix[indices[entry]], values[entry]
@@ -221,19 +223,23 @@ def dot_ahead(vector: Floats, matrix: Floats, row: int, later: int) -> np.float3
 def _dot_sparse_rows_in_lanes(left: Floats, indptr: Longs, indices: Ints, values: Floats) -> Floats:
     """Each of `left`'s rows has a lane, so one pass over the sparse matrix serves many."""
     out = np.empty((len(left), len(indptr) - 1), np.float32)
-    lanes, totals = np.zeros((left.shape[1], 2 * LANES), np.float32), np.empty((LANES, 2 * LANES), np.float32)
-    for first in range(0, len(left), 2 * LANES):
-        count = min(2 * LANES, len(left) - first)
+    step = LANES if len(left) <= LANES else 2 * LANES
+    lanes, totals = np.zeros(left.shape[1] * step + LANES, np.float32), np.empty((LANES, 2 * LANES), np.float32)
+    shift = to_cache_line(lanes)
+    for first in range(0, len(left), step):
+        count = min(step, len(left) - first)
         for column in range(left.shape[1]):
             for lane in range(count):
-                lanes[column, lane] = left[first + lane, column]
+                lanes[shift + column * step + lane] = left[first + lane, column]
         for start in range(0, out.shape[1], LANES):
             length = min(LANES, out.shape[1] - start)
             for row in range(length):
                 low = high = repeated(0)
                 for entry in range(np.uint64(indptr[start + row]), np.uint64(indptr[start + row + 1])):
-                    value, at = repeated(values[entry]), 2 * LANES * indices[entry]
-                    low, high = low + value * load(lanes, at), high + value * load(lanes, at + LANES)
+                    value, at = repeated(values[entry]), shift + step * indices[entry]
+                    low = low + value * load(lanes, at)
+                    if step > LANES:
+                        high = high + value * load(lanes, at + LANES)
                 store(totals, 2 * LANES * row, low)
                 store(totals, 2 * LANES * row + LANES, high)
             for lane in range(count):
@@ -249,6 +255,8 @@ def _dot_sparse_rows(left: Floats, indptr: Longs, indices: Ints, values: Floats,
         vector, wanted = left[row], items[min(row, len(items) - 1)]
         for place in range(len(wanted)):
             total = np.float32(0)
+            if len(wanted) < len(indptr) - 1:
+                fetch_row(wanted, place, indptr, indices, values)
             for entry in range(np.uint64(indptr[wanted[place]]), np.uint64(indptr[wanted[place] + 1])):
                 total += vector[np.uint32(indices[entry])] * values[entry]
             out[row, place] = total

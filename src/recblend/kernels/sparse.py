@@ -194,7 +194,7 @@ def _row_sums(indptr: Longs, values: Floats) -> Floats:
 def _column_sums(indices: Ints, values: Floats, width: int) -> Any:
     sums = np.zeros(width, np.float64)
     for entry in range(len(indices)):
-        sums[indices[entry]] += values[entry]
+        sums[np.uint32(indices[entry])] += values[entry]
     return sums
 
 

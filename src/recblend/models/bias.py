@@ -5,13 +5,14 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from recblend.arrays import Floats, Ints
+from recblend.arrays import Floats, Ints, Longs
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
+from recblend.kernels.jit import kernel
 from recblend.kernels.sparse import Sparse
 from recblend.models.totals import item_totals
 from recblend.scoring.explanation import Explanation, Part
-from recblend.scoring.protocol import Model, Scorer, for_each_query
+from recblend.scoring.protocol import Model, Scorer, for_each_query, once_for
 from recblend.scoring.queries import Queries
 from recblend.scoring.settings import setting
 
@@ -56,12 +57,12 @@ class Biases(RatingScorer):
 
     def levels(self, histories: Histories) -> Floats:
         """The rating that each user would give an average item."""
-        left = histories.matrix(histories.values - np.float32(self.mean) - self.items[histories.items])
-        return np.float32(self.mean) + _damped_means(left.row_sums(), histories.lengths, self.model.user_damping)
+        return _levels(*histories.matrix().arrays, self.items, float(self.mean), float(self.model.user_damping))
 
     def surplus(self, histories: Histories) -> Sparse:
         """Each rating, less its user's level."""
-        return histories.matrix(histories.values - np.repeat(self.levels(histories), histories.lengths))
+        levels = np.repeat(self.levels(histories), histories.lengths)
+        return histories.matrix(np.subtract(histories.values, levels, out=levels))
 
     def residuals(self, histories: Histories) -> Sparse:
         """Each rating, less what the biases expect."""
@@ -80,7 +81,15 @@ class Biases(RatingScorer):
 
     def extend(self, data: Dataset) -> Self:
         """Fits again, so that new ratings count too."""
-        return self.model.fit(data)  # type: ignore[return-value]
+        return usual_biases(data) if self.model == USUAL else self.model.fit(data)  # type: ignore[return-value]
+
+
+USUAL = Bias()
+
+
+def usual_biases(data: Dataset) -> Biases:
+    """Fitted once for all the scorers of a recommender."""
+    return once_for(USUAL, data, USUAL.fit)
 
 
 def mean_rating(data: Dataset) -> float:
@@ -105,6 +114,17 @@ def explain_biases(mean: float, user: float, item: float) -> Explanation:
             Part("item bias", "popularity", float(item)),
         )
     )
+
+
+@kernel
+def _levels(indptr: Longs, items: Ints, ratings: Floats, biases: Floats, mean: float, damping: float) -> Floats:
+    levels = np.empty(len(indptr) - 1, np.float32)
+    for user in range(len(levels)):
+        total, count = 0.0, indptr[user + 1] - indptr[user]
+        for event in range(np.uint64(indptr[user]), np.uint64(indptr[user + 1])):
+            total += ratings[event] - biases[np.uint32(items[event])]
+        levels[user] = mean + (total - count * mean) / (max(count, 1) + damping)
+    return levels
 
 
 def _damped_means(sums: Floats, counts: np.ndarray, damping: float) -> Floats:

@@ -17,7 +17,7 @@ from recblend.errors import SettingError
 from recblend.kernels.closest import highest_of_all, highest_of_some
 from recblend.kernels.products import dot_rows, sparse_times_sparse
 from recblend.kernels.sparse import Sparse
-from recblend.models.bias import Bias, Biases
+from recblend.models.bias import Biases, usual_biases
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.links import ChainLinks
 from recblend.scoring.protocol import Model, Scorer, for_each_query
@@ -54,7 +54,7 @@ class Content(Model):
         matrices = self.matrices(data.catalogue)
         is_weighed = self.balanced and self.mode == "profile"
         scales = tuple(_levelling(matrix) if is_weighed else 1.0 for matrix in matrices)
-        biases = Bias().fit(data) if data.feedback.has_ratings else None
+        biases = usual_biases(data) if data.feedback.has_ratings else None
         return Resemblance(self, data.catalogue, scales, _joined(matrices, scales), biases)
 
     def matrices(self, catalogue: Catalogue) -> list[Sparse]:

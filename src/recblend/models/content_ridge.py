@@ -19,7 +19,7 @@ from recblend.memory import require_memory
 from recblend.models.content import with_shares
 from recblend.models.content_design import Design
 from recblend.scoring.explanation import Explanation
-from recblend.scoring.protocol import Model, Scorer, for_each_query, grown_once
+from recblend.scoring.protocol import Model, Scorer, for_each_query, once_for
 from recblend.scoring.queries import Queries, Values, Weighting
 from recblend.scoring.settings import setting
 
@@ -127,7 +127,7 @@ class Tastes(Scorer, saved_as="ContentTastes"):
     def extend(self, data: Dataset) -> Self:
         if data.catalogue is self.catalogue:
             return self
-        return replace(self, catalogue=data.catalogue, features=grown_once(self.features, data, self._features_in))
+        return replace(self, catalogue=data.catalogue, features=once_for(self.features, data, self._features_in))
 
     def _features_in(self, data: Dataset) -> Sparse:
         rows = changed_rows(self.catalogue.features, data.catalogue.features)

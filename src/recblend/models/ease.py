@@ -121,7 +121,11 @@ class HollowLinks(Links):
 
     def spread(self, weights: Sparse, items: Ints | None) -> Floats:
         own = weights.with_values(weights.values * np.nan_to_num(self.diagonal[weights.indices]))
-        return self.whole.spread(weights, items) - picked(own.dense(), items)
+        scores = self.whole.spread(weights, items)
+        if items is not None:
+            return scores - picked(own.dense(), items)
+        scores[row_of_entries(own.indptr), own.indices] -= own.values
+        return scores
 
     def between(self, sources: Ints, item: int, n_items: int) -> Floats:
         return self.whole.between(sources, item, n_items) * (sources != item)

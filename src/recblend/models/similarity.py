@@ -10,7 +10,7 @@ from recblend.arrays import Floats
 from recblend.data.dataset import Dataset
 from recblend.kernels.products import without_zeros
 from recblend.kernels.sparse import Sparse
-from recblend.models.bias import Bias, Biases
+from recblend.models.bias import Biases, usual_biases
 from recblend.scoring.protocol import Model
 from recblend.scoring.queries import Weighting
 from recblend.scoring.settings import setting
@@ -42,4 +42,4 @@ def norms_of(rows: Sparse) -> Floats:
 
 
 def biases_of(data: Dataset) -> Biases | None:
-    return Bias().fit(data) if data.feedback.has_ratings else None
+    return usual_biases(data) if data.feedback.has_ratings else None

@@ -20,7 +20,7 @@ from recblend.errors import DataError, RecblendWarning, SettingError
 from recblend.kernels import pool
 from recblend.kernels.sparse import Sparse
 from recblend.memory import require_memory
-from recblend.models.bias import Bias, Biases
+from recblend.models.bias import Biases, usual_biases
 from recblend.models.popular import Popular, Tally
 from recblend.progress import track
 from recblend.recommender.asking import allowed_items, audience_of, note_unknown, one_item, pairs_in
@@ -94,7 +94,7 @@ class Recommender(Record):
     @classmethod
     def of(cls, model: Model, scorer: Scorer, data: Dataset) -> "Recommender":
         rates = scorer.predicts_ratings and data.feedback.has_ratings
-        return cls(model, scorer, data, Popular().fit(data), Bias().fit(data) if rates else None)
+        return cls(model, scorer, data, Popular().fit(data), usual_biases(data) if rates else None)
 
     @classmethod
     def load(cls, path: PathLike) -> "Recommender":

@@ -161,8 +161,8 @@ def _rows(items: Ints | None, count: int) -> Ints | None:
     return np.tile(items, (count, 1)) if items.ndim == 1 else items
 
 
-def grown_once(old: T, data: Dataset, grow: Callable[[Dataset], T]) -> T:
-    """What several scorers share grows for the first that asks, and stays shared."""
+def once_for(old: Any, data: Dataset, grow: Callable[[Dataset], T]) -> T:
+    """What follows from an object and this data is made for the first scorer that asks, and shared while it lives."""
     key = id(old), id(data)
     was_old, was_data, new = (one() for one in _successors[key]) if key in _successors else (None, None, None)
     if was_old is not old or was_data is not data or new is None:
@@ -173,7 +173,7 @@ def grown_once(old: T, data: Dataset, grow: Callable[[Dataset], T]) -> T:
 
 def _grown(value: Any, layout: Layout, data: Dataset) -> Any:
     if isinstance(value, Learned):
-        return grown_once(value, data, value.extend)
+        return once_for(value, data, value.extend)
     if isinstance(value, tuple):
         members = tuple(_grown(one, layout, data) for one in value)
         return value if all(map(operator.is_, members, value)) else members

@@ -10,6 +10,7 @@ import mmap
 import os
 import struct
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -158,9 +159,13 @@ class _Writer:
 
 
 def _decode_all(manifest: dict[str, Any], content: memoryview, checks: bool) -> Any:
-    for name in manifest["models"]:
-        if name in MODELS:
-            model_class(name)  # Importing a model makes its records known.
+    # Tables are read rather than mapped, so that goes on while Python is busy with imports.
+    with ThreadPoolExecutor(1) as reader:
+        spans = [slice(*entry["bytes"]) for entry in manifest["objects"] if "table" in entry]
+        tables = reader.map(lambda span: pl.read_ipc(bytes(content[span])), spans)
+        for name in manifest["models"]:
+            if name in MODELS:
+                model_class(name)  # Importing a model makes its records known.
     objects: list[Any] = []
 
     def decode(value: Any) -> Any:
@@ -173,7 +178,7 @@ def _decode_all(manifest: dict[str, Any], content: memoryview, checks: bool) -> 
             array = np.frombuffer(content[slice(*entry["bytes"])], DTYPE_NAMES[entry["array"]])
             objects.append(np.require(array.reshape(entry["shape"]), entry["array"], "A"))
         elif "table" in entry:
-            table = pl.read_ipc(bytes(content[slice(*entry["bytes"])]))
+            table = next(tables)
             objects.append(table.to_series() if entry["table"] == "Series" else table)
         elif "member" in entry:
             objects.append(Member(*decode(entry["member"])))
