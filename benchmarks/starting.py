@@ -17,27 +17,28 @@ RECBLEND = Path(sys.executable).with_name("recblend")
 STARTS = 3
 
 
-def _csv(shape: str) -> Path:
+def _csv(shape: str, text_ids: bool) -> Path:
     """Every row, in random order, with ratings and times."""
-    path = CACHE / shape / "events.csv"
+    path = CACHE / shape / ("text-ids.csv" if text_ids else "events.csv")
     if not path.exists():
-        write = "import sys, polars; polars.read_parquet(sys.argv[1]).write_csv(sys.argv[2])"
-        subprocess.run([sys.executable, "-c", write, path.with_suffix(".parquet"), path], check=True)
+        ids = "pl.format('A{}', pl.col(name).hash() % 10**12).alias(name) for name in ('user', 'item')" * text_ids
+        write = f"import sys, polars as pl; pl.read_parquet(sys.argv[1]).with_columns({ids}).write_csv(sys.argv[2])"
+        subprocess.run([sys.executable, "-c", write, path.with_name("events.parquet"), path], check=True)
     return path
 
 
-def loading(shape: str) -> Job:
+def loading(shape: str, text_ids: bool) -> Job:
     import recblend as rb
 
-    path = _csv(shape)
+    path = _csv(shape, text_ids)
     return Job(lambda: rb.load(path), lambda data: len(data.histories.items))
 
 
-def pandas_loading(shape: str) -> Job:
+def pandas_loading(shape: str, text_ids: bool) -> Job:
     import pandas as pd
     from scipy.sparse import csr_matrix
 
-    path = _csv(shape)
+    path = _csv(shape, text_ids)
 
     def load() -> Any:
         frame = pd.read_csv(path)
@@ -45,6 +46,11 @@ def pandas_loading(shape: str) -> Job:
         return csr_matrix((frame["rating"].to_numpy(np.float32), (users, items)))
 
     return Job(load, lambda events: events.nnz)
+
+
+def _loading_row(name: str, text_ids: bool) -> Row:
+    peer = Contender("pandas", partial(pandas_loading, text_ids=text_ids), 2)
+    return Row(name, ("10m",), "events", partial(loading, text_ids=text_ids), (peer,))
 
 
 def command(*words: Any) -> Job:
@@ -68,7 +74,8 @@ NUMPY = Contender("importing NumPy and Polars", partial(importing, "numpy, polar
 NUMBA = Contender("importing numba and Polars", partial(importing, "numba, polars"), 0.5)
 
 ROWS = [
-    Row("load", ("10m",), "events", loading, (Contender("pandas", pandas_loading, 2),)),
+    _loading_row("load", False),
+    _loading_row("load-text-ids", True),
     Row("start-import", ("tiny",), "", partial(importing, "recblend"), (NUMPY,), in_process=False),
     Row("start-help", ("tiny",), "", lambda _: command(RECBLEND, "--help"), (NUMPY,), in_process=False),
     Row("start-als", ("5m",), "", partial(one_user, "als"), (NUMBA,), in_process=False),

@@ -142,10 +142,17 @@ def catalogues_of(
 
 def _numbered(logged: pl.Series, facts: Sequence[Facts]) -> tuple[Ids, Ints]:
     """All ids, in order and typed as the log has them where that is possible, and the position of each logged one."""
-    low, top = map(int, extremes(logged)) if logged.dtype == pl.Int64 else (-1, -1)
+    if logged.dtype != pl.Int64:  # Each text is hashed once, and its code stands for it from there on.
+        coded = logged.cast(pl.Categorical(pl.Categories.random()))
+        distinct = coded.unique()
+        ids, codes = _with_described(Ids.of(distinct.cast(pl.String)), facts), distinct.to_physical().to_numpy()
+        places = np.empty(codes.max(initial=0) + 1, np.int32)
+        places[codes] = ids.find(distinct.cast(pl.String))
+        return ids, places[coded.to_physical().to_numpy()]
+    low, top = map(int, extremes(logged))
     if low < 0 or top > 4 * len(logged):
         ids = _with_described(Ids.of(logged.unique()), facts)
-        return ids, ids.find(logged) if logged.dtype == pl.Int64 else _places_of_texts(logged, ids)
+        return ids, ids.find(logged)
     # Most ids are small numbers, for which a plain array is several times as quick as a hash table.
     numbers, is_used = logged.to_numpy(), np.zeros(top + 1, np.bool_)
     is_used[numbers] = True
@@ -153,11 +160,6 @@ def _numbered(logged: pl.Series, facts: Sequence[Facts]) -> tuple[Ids, Ints]:
     ids, places = _with_described(Ids(distinct), facts), np.empty(top + 1, np.int32)
     places[is_used] = ids.find(distinct) if facts else np.arange(len(ids))
     return ids, places[numbers]
-
-
-def _places_of_texts(tidy: pl.Series, ids: Ids) -> Ints:
-    """`Ids.find` would tidy every row again."""
-    return tidy.cast(pl.Enum(ids.values)).to_physical().cast(pl.Int32).to_numpy(writable=True)
 
 
 def _with_described(ids: Ids, facts: Sequence[Facts]) -> Ids:

@@ -5,7 +5,7 @@ import polars as pl
 from recblend.data.ids import as_numbers, tidy_ids
 from recblend.data.reading.numbers import finite, is_missing
 from recblend.data.reading.rows import Rows
-from recblend.data.reading.table import listed
+from recblend.data.reading.table import listed, on_all_cores
 
 ROUNDED = r"^\d\.\d{2,5}E\+[12]\d$"  # how a spreadsheet saves a long number: 9.78045E+12
 NOBODY = r"(?i)^(null|none|nan|n/?a|#n/a|<na>|undefined)$"
@@ -47,7 +47,7 @@ def _tidied(rows: Rows, cells: pl.Series) -> pl.Series:
     if cells.dtype.is_numeric():
         return tidy_ids(cells)
     cells = cells.bin.encode("hex") if cells.dtype == pl.Binary else cells.cast(pl.String)
-    given = cells.unique().drop_nulls()
+    given = on_all_cores(cells, pl.first().unique().drop_nulls())
     spelled = _spellings(rows, cells, given)
     if spelled.dtype == pl.Int64 and as_numbers(given).equals(spelled):
         return cells.cast(pl.Int64, strict=False)

@@ -94,6 +94,11 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(distinct)
 
 
+def on_all_cores(column: pl.Series, work: pl.Expr) -> pl.Series:
+    """A series' own methods run on one."""
+    return column.to_frame().lazy().select(work).collect(engine="streaming").to_series()
+
+
 def top_texts(column: pl.Series) -> pl.Series:
     """The first filled cells as text, by which to judge what a column holds. No cells for a type that has no text."""
     if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):

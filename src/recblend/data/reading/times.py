@@ -1,13 +1,14 @@
 """Times, as seconds since 1970. One that names no zone is taken as UTC, wherever it is read."""
 
 from collections.abc import Iterator
+from typing import TypeVar
 
 import polars as pl
 
 from recblend.data.reading.numbers import extremes, finite, is_missing, numbers_in
 from recblend.data.reading.options import Reading
 from recblend.data.reading.rows import Rows
-from recblend.data.reading.table import counted
+from recblend.data.reading.table import counted, on_all_cores
 
 CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$"
 GROUPED = r"^\d{1,3}([\s,.]\d{3}){2,}$"
@@ -20,6 +21,7 @@ FIX = "Write it as 2024-01-31 18:30:00 or as seconds since 1970, or ignore the c
 DAY = 86_400
 SPREADSHEET_DAYS = 25_569, 73_051  # 1970 and 2100, counted as spreadsheets do
 YEAR_1000 = -3.1e10
+Moments = TypeVar("Moments", pl.Series, pl.Expr)
 
 
 def read_times(rows: Rows, reading: Reading) -> None:
@@ -46,7 +48,7 @@ def read_times(rows: Rows, reading: Reading) -> None:
     rows["time"] = seconds
 
 
-def _seconds(moments: pl.Series) -> pl.Series:
+def _seconds(moments: Moments) -> Moments:
     return moments.dt.epoch("us") / 1e6
 
 
@@ -68,7 +70,7 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
 
 
 def _from_texts(rows: Rows, texts: pl.Series, reading: Reading) -> pl.Series:
-    numbers = texts.cast(pl.Float64, strict=False)
+    numbers = on_all_cores(texts, pl.first().cast(pl.Float64, strict=False))
     seconds = _from_numbers(finite(numbers))
     if numbers.null_count() == texts.null_count():
         return seconds
@@ -117,7 +119,7 @@ def _is_day_first(rows: Rows, texts: pl.Series, given: pl.Series, plain: pl.Seri
 
 def _parsed(texts: pl.Series, dates: list[str]) -> pl.Series:
     """Reads all that are spelled as the first unread one is, and so on, until one fits no format."""
-    seconds = texts.cast(pl.Float64, strict=False).clear(len(texts))
+    seconds = pl.Series(texts.name, dtype=pl.Float64).clear(len(texts))
     while (unread := seconds.is_null() & texts.is_not_null()).any():
         first = texts.slice(unread.arg_max() or 0, 1)
         form = next((form for form in _formats(dates) if _in_format(first, form).count()), None)
@@ -135,5 +137,5 @@ def _formats(dates: list[str]) -> Iterator[str]:
 
 
 def _in_format(texts: pl.Series, form: str) -> pl.Series:
-    seconds = _seconds(texts.str.to_datetime(form, strict=False, time_unit="us"))
-    return seconds.set((seconds < YEAR_1000).fill_null(False), None)  # %Y reads "24" as the year 24.
+    seconds = _seconds(pl.first().str.to_datetime(form, strict=False, time_unit="us", cache=False))
+    return on_all_cores(texts, pl.when(seconds >= YEAR_1000).then(seconds))  # %Y reads "24" as the year 24.
