@@ -7,7 +7,9 @@ from samples import dataset_of, sample_dataset
 
 from recblend.auto.clock import Contemporary, trending_among_peers
 from recblend.auto.echoes import Echoes
+from recblend.auto.peers import LOYALTY, Peers
 from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, split_for, with_new_items
+from recblend.data.histories import Histories
 from recblend.scoring.queries import Queries
 
 
@@ -77,6 +79,18 @@ def test_echoes_throughout_fill_a_gap_far_from_the_end_of_a_history():
     assert scores[4] > 1.5 * scores[5] > 0
     parts = scorer.explain(query, 4)
     assert parts.total == pytest.approx(scores[4], rel=1e-4) and {part.item for part in parts.parts} == {0, 1}
+
+
+def test_peers_vote_by_the_odds_that_the_history_is_theirs():
+    data = sample_dataset(ratings=False)
+    seen, told = data.histories.matrix().dense(), [3, 7, 11, 19]
+    shares = seen / (seen.sum(axis=1, keepdims=True) + 2)
+    odds = np.prod(1 + LOYALTY * shares[:, told] * len(seen) / (shares.sum(axis=0)[told] + 0.01), axis=1) ** 0.75
+    second = np.sort(odds)[-2]
+    history = Histories(np.array([0, 4]), np.array(told, np.int32), np.ones(4, np.float32), None, data.n_items)
+    scorer, query = Peers.of(data), Queries(history, data.feedback)
+    np.testing.assert_allclose(scorer.score(query)[0], (np.minimum(odds, second) - 1) / second @ seen, rtol=2e-3)
+    assert scorer.explain(query, 15).total == pytest.approx(scorer.score(query)[0, 15], rel=1e-4)
 
 
 def test_fashion_follows_the_time_of_the_user_or_of_the_log():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recblend.arrays import Floats
+from recblend.auto import peers
 from recblend.auto.clock import Contemporary, trending_among_peers
 from recblend.auto.echoes import Echoes
 from recblend.auto.evidence import Signal
@@ -25,7 +26,6 @@ from recblend.models.mf import MF
 from recblend.models.popular import Popular, Trending
 from recblend.models.rp3 import RP3
 from recblend.models.sequence import Sequence
-from recblend.models.user_knn import UserKNN
 from recblend.scoring.links import FactorLinks, LinkScorer
 from recblend.scoring.protocol import Model, Scorer
 from recblend.scoring.queries import Weighting
@@ -105,7 +105,7 @@ class Plan:
         yield Signal("rp3", "collaborative", RP3().fit(data), 0.5)
         yield Signal("rp3", "collaborative", RP3(alpha=1.0, beta=0.7).fit(data))
         if data.n_users <= MOST_USERS_FOR_NEIGHBOURS:
-            yield Signal("user-knn", "collaborative", replace(UserKNN().fit(data), biases=None, residuals=None), 0.5)
+            yield Signal(peers.NAME, "collaborative", peers.Peers.of(data), 0.5)
         yield Signal("als", "collaborative", ALS(128, self.sweeps).fit(data))
         yield Signal("als", "collaborative", ALS(48, self.sweeps, alpha=40).fit(data), 0.5)
         if predictor is not None:

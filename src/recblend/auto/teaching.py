@@ -17,7 +17,7 @@ FEWEST_LISTS_TO_LEARN, FEWEST_LISTS_FOR_TREES = 20, 200
 SAMPLED_A_LIST = 50
 TREES, MOST_TREES_A_FOLD, LIKING_TREES = 200, 60, 0.4  # the last as a share of the others
 FEWEST_VERDICTS = 200  # of each kind
-ENOUGH_LIKES = 15_000
+ENOUGH_LIKES = 15_000  # But for new items, where what is scarce is items.
 HIT = 0.002  # an item's share of all likes, past which each counts for less in a lesson on new items
 
 
@@ -84,7 +84,7 @@ class _Course:
     def of(cls, lesson: Lesson, prior: Floats, of_new_items: bool, rng: np.random.Generator) -> "_Course":
         """The chosen items and a sample of the others, mostly from the top, of the lists that hold a chosen one."""
         likes, others = np.count_nonzero(lesson.liked), np.count_nonzero(lesson.met & ~lesson.liked)
-        apart = min(likes, others) >= FEWEST_VERDICTS and likes < ENOUGH_LIKES
+        apart = min(likes, others) >= FEWEST_VERDICTS and (of_new_items or likes < ENOUGH_LIKES)
         chosen, held_out = (lesson.met, lesson.events) if apart else (lesson.liked, lesson.relevant.lengths)
         chances = (np.arange(lesson.items.shape[1]) + 10.0) ** -0.7
         chances = np.minimum(1, chances * SAMPLED_A_LIST / chances.sum())

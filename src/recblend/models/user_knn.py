@@ -11,7 +11,6 @@ from recblend.data.dataset import Dataset
 from recblend.kernels.products import sparse_times_sparse
 from recblend.kernels.select import highest_columns
 from recblend.kernels.sparse import Sparse
-from recblend.kernels.touched import sparse_product
 from recblend.kernels.votes import nearest_votes
 from recblend.models.bias import Biases
 from recblend.models.similarity import Neighbourhood, biases_of, norms_of
@@ -62,9 +61,6 @@ class UserNeighbours(Scorer):
         scores += self._silence if items is None else self._silence[items]
         scores[votes.lengths == 0] = np.nan
         return scores
-
-    def sparse_score(self, queries: Queries) -> Sparse:
-        return sparse_product(self._votes(queries), self.preferences)
 
     def _votes(self, queries: Queries) -> Sparse:
         nearest = [self._nearest(queries.weights(self.model.weighting).take(rows)) for rows in self._runs(queries)]
