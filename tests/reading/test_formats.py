@@ -235,6 +235,40 @@ def test_a_large_file_of_numbers_is_read_as_a_small_one_is(write, pairs, notes, 
     assert notes().count("(line 303)") == notes().count("(lines 304, 305)") == 2
 
 
+ODD_TEXT_LINES = {
+    "none": "",
+    "padding and accents": " ann ,Zoe\u0308,1,Cap\nbob,Zo\u00eb,2,Cap\n",
+    "blanks": "\n, ,,\n,b7,1,Cap\nann\n",
+    "a second header": "user,item,rating,product name\n",
+    "a footer": "Total,,900,\n",
+    "a name for nobody": "NULL,b7,3,Cap\nAnn,b7,3,Cap\n",
+    "a very long id": "x" * 70_000 + ",b7,3,Cap\n",
+    "no last line break": "cy,c,3,Cap",
+}
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.parametrize("odd", ODD_TEXT_LINES)
+def test_a_large_file_of_text_ids_is_read_as_a_small_one_is(odd, parts, write, pairs, notes, monkeypatch):
+    text = "user,item,rating,product name\n" + "ann,a-long-id-1,4,Hat\nbob,b7,2,Cap\n" * 150 + ODD_TEXT_LINES[odd]
+    paths = [write(text, f"log{part}.csv") for part in range(parts)]
+
+    def read():
+        before = len(notes())
+        table = rb.load(paths).catalogue.table
+        return pairs(paths), table.schema, table.rows(), notes()[before:].strip()
+
+    small = read()
+    monkeypatch.setattr(delimited, "TYPED_FROM_BYTES", 0)
+    assert read() == small
+    assert small[0].items() >= {("ann", "a-long-id-1"): 4, ("bob", "b7"): 2}.items()
+
+
+def test_categories_of_their_own_count_as_words(pairs):
+    frame = pl.DataFrame({"user": ["a", "b"], "item": ["x", "y"], "type": ["view", "purchase"]})
+    assert pairs(frame.cast(pl.Categorical(pl.Categories.random()))) == {("a", "x"): 1, ("b", "y"): 5}
+
+
 @seeded
 @given(
     cells=st.lists(st.lists(st.sampled_from(["1", "0", "-12", "", "9" * 18, "2.5", "-0.25"]), max_size=4), max_size=6),

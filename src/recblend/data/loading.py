@@ -22,7 +22,7 @@ from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Choice, Reading
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import paths_in, tables_of
-from recblend.data.reading.table import counted, listed
+from recblend.data.reading.table import counted, distinct_values, is_coded, listed
 from recblend.errors import DataError
 from recblend.kernels.pool import run_each
 
@@ -68,7 +68,7 @@ def load(
     amend: changes the events and the tables once they are read, as a server's store does.
     """
     reading = Reading(columns, event_weights, day_first, decimal_comma, header, encoding, unrated, kinds, embed)
-    log, values = event_rows(tables_of(interactions, reading, PAIR), reading)
+    log, values = event_rows(tables_of(interactions, reading, PAIR), reading, coded=amend is None)
     inputs = Inputs.of(log, values, items, user_features, reading, liked, amend)
     for rows in (inputs.log, *inputs.item_tables, *inputs.user_tables):
         rows.warn()
@@ -143,8 +143,8 @@ def catalogues_of(
 def _numbered(logged: pl.Series, facts: Sequence[Facts]) -> tuple[Ids, Ints]:
     """All ids, in order and typed as the log has them where that is possible, and the position of each logged one."""
     if logged.dtype != pl.Int64:  # Each text is hashed once, and its code stands for it from there on.
-        coded = logged.cast(pl.Categorical(pl.Categories.random()))
-        distinct = coded.unique()
+        coded = logged if is_coded(logged) else logged.cast(pl.Categorical(pl.Categories.random()))
+        distinct = distinct_values(coded)
         ids, codes = _with_described(Ids.of(distinct.cast(pl.String)), facts), distinct.to_physical().to_numpy()
         places = np.empty(codes.max(initial=0) + 1, np.int32)
         places[codes] = ids.find(distinct.cast(pl.String))
@@ -171,7 +171,7 @@ def _with_described(ids: Ids, facts: Sequence[Facts]) -> Ids:
 def _check_ids_meet(log: Rows, tables: list[Rows], role: str) -> None:
     if not tables:
         return
-    logged = Ids.of(log[role].unique())
+    logged = Ids.of(distinct_values(log[role]))
     for rows in tables:
         if not len(rows):
             raise DataError(" ".join([f"{rows.name} has no usable rows.", *rows.notes]))

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
+from recblend.kernels.coding import LONGEST
 from recblend.kernels.jit import kernel
 from recblend.kernels.pool import run_blocks, run_each
 from recblend.kernels.sparse import bounds_of
 
-TEXT, WHOLE, DECIMAL = range(3)
+TEXT, WHOLE, DECIMAL, SPAN = range(4)  # The last is text, of which only the place in the file is wanted.
 EMPTY = np.iinfo(np.int64).min  # in a column of whole numbers; among decimals it is NaN
 ZERO, MINUS, POINT, QUOTE, NEWLINE = b'0-."\n'
 MOST_DIGITS = 18
@@ -25,19 +26,22 @@ def is_ascii(text: Any) -> bool:
 
 
 def number_columns(text: Any, start: int, separator: int, kinds: Sequence[int]) -> tuple[Longs, Floats] | None:
-    """The whole and the decimal columns of the lines from `start` on, one row of the arrays for each column.
+    """The columns of whole numbers and spans, and those of decimals, from the lines at `start` on: a row for each.
     None if any of their cells is not a plain number, or if there is a quote or a cell too many."""
     # Each block ends with a line break, which is what stops the kernel's loops.
     cuts = [start, *(text.rfind(b"\n", start, stop) + 1 or start for stop in range(start, len(text), BYTES_A_BLOCK))]
     cuts.append(text.rfind(b"\n", start) + 1 or start)
-    blocks = [np.frombuffer(text, np.uint8, stop - first, first) for first, stop in pairwise(cuts) if stop > first]
+    cuts = sorted(set(cuts))
+    blocks = [np.frombuffer(text, np.uint8, stop - first, first) for first, stop in pairwise(cuts)]
     if cuts[-1] < len(text):
         blocks.append(np.frombuffer(text[cuts[-1] :] + b"\n", np.uint8))
     rows = bounds_of(run_each(_count_lines, blocks))
-    wholes = np.empty((kinds.count(WHOLE), rows[-1]), np.int64)
+    wholes = np.empty((kinds.count(WHOLE) + kinds.count(SPAN), rows[-1]), np.int64)
     decimals = np.empty((kinds.count(DECIMAL), rows[-1]), np.float32)
     plan = np.array(kinds, np.int32)
-    done = run_each(lambda n: _parse(blocks[n], separator, plan, wholes, decimals, rows[n]), range(len(blocks)))
+    done = run_each(
+        lambda n: _parse(blocks[n], cuts[n], separator, plan, wholes, decimals, rows[n]), range(len(blocks))
+    )
     return (wholes, decimals) if all(done) else None
 
 
@@ -50,14 +54,22 @@ def _count_lines(text: Any) -> int:
 
 
 @kernel
-def _parse(text: Any, separator: int, kinds: Ints, wholes: Longs, decimals: Floats, first_row: int) -> bool:
+def _parse(
+    text: Any, offset: int, separator: int, kinds: Ints, wholes: Longs, decimals: Floats, first_row: int
+) -> bool:
     one, place, row = np.uint64(1), np.uint64(0), np.uint64(first_row)
     while place < len(text):
         whole = decimal = np.uint64(0)
         for column in range(len(kinds)):
-            if kinds[column] == TEXT:
+            if kinds[column] == TEXT or kinds[column] == SPAN:
+                start = place
                 while text[place] != separator and text[place] != NEWLINE and text[place] != QUOTE:
                     place += one
+                if kinds[column] == SPAN:
+                    if place - start >= LONGEST:
+                        return False
+                    wholes[whole, row] = (offset + np.int64(start)) * LONGEST + np.int64(place - start)
+                    whole += one
             else:
                 is_negative = text[place] == MINUS
                 start = place + np.uint64(is_negative)

@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from recblend.arrays import Longs
 from recblend.data.ids import as_numbers
 from recblend.data.reading.names import doubt
 from recblend.data.reading.options import Reading
 from recblend.data.reading.table import SAMPLE_ROWS, Header, Table
 from recblend.errors import DataError
-from recblend.kernels.text import DECIMAL, EMPTY, TEXT, WHOLE, number_columns
+from recblend.kernels.coding import coded_cells
+from recblend.kernels.pool import run_each
+from recblend.kernels.text import DECIMAL, EMPTY, SPAN, TEXT, WHOLE, number_columns
 
 Bytes = bytes | mmap  # `[:]` gives bytes of either
 
@@ -57,7 +60,7 @@ class Layout:
 
 
 def read_delimited(text: Bytes, name: str, reading: Reading) -> Table:
-    """From UTF-8. Cells stay text, but for columns of a large file that hold nothing but plain numbers."""
+    """From UTF-8. Cells stay text, but for the ids of a large file and its columns of plain numbers."""
     if text.find(b"\r") >= 0:
         text = text[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     top = b"\n".join(text[:SAMPLE_BYTES].split(b"\n", 5 * SAMPLE_ROWS)[: 5 * SAMPLE_ROWS]).decode(errors="ignore")
@@ -102,21 +105,30 @@ def _read_regular(text: bytes, layout: Layout, columns: list[int] | None = None)
 
 
 def _read_typed(text: Bytes, layout: Layout) -> pl.DataFrame | None:
-    """Parses the columns that start with plain numbers straight to numbers, which is several times as quick."""
+    """Parses the columns that start with plain numbers straight to numbers, and other ids to categories."""
     names, start = layout.header.columns, 0
     kinds = [_kind(layout, place, name) for place, name in enumerate(names)]
     for _ in range(layout.lines_above):
         start = text.find(b"\n", start) + 1
-    numbers = number_columns(text, start, ord(_mark(layout.separator)), kinds) if set(kinds) != {TEXT} else None
+    mark = ord(_mark(layout.separator))
+    numbers = number_columns(text, start, mark, kinds) if set(kinds) != {TEXT} else None
     if numbers is None:
         return None
     words = [place for place, kind in enumerate(kinds) if kind == TEXT]
     texts = _read_regular(text[:], layout, words) if words else pl.DataFrame()
     if texts is None or (words and len(texts) != numbers[0].shape[1]):
         return None
-    wholes = (pl.Series(row).replace(EMPTY, None) if row.min() == EMPTY else pl.Series(row) for row in numbers[0])
+
+    def series(column: tuple[int, Longs]) -> pl.Series:
+        kind, row = column
+        if kind == WHOLE:
+            return pl.Series(row).replace(EMPTY, None) if row.min() == EMPTY else pl.Series(row)
+        distinct, codes = coded_cells(text, row)
+        return pl.Series([cell or None for cell in distinct], dtype=pl.Categorical(pl.Categories.random()))[codes]
+
+    wholes = iter(run_each(series, list(zip([one for one in kinds if one in (WHOLE, SPAN)], numbers[0], strict=True))))
     decimals = (pl.Series(row, nan_to_null=bool(np.isnan(row.min()))) for row in numbers[1])
-    columns = {TEXT: texts.iter_columns(), WHOLE: wholes, DECIMAL: decimals}
+    columns = {TEXT: texts.iter_columns(), WHOLE: wholes, SPAN: wholes, DECIMAL: decimals}
     return pl.DataFrame({name: next(columns[kind]) for name, kind in zip(names, kinds, strict=True)})
 
 
@@ -128,7 +140,10 @@ def _kind(layout: Layout, place: int, name: str) -> int:
         return TEXT
     if is_rating and cells.str.contains(r"^-?[0-9]{1,3}(\.[0-9]{1,2})?$").all():
         return DECIMAL
-    return TEXT if as_numbers(cells).has_nulls() else WHOLE
+    if not as_numbers(cells).has_nulls():
+        return WHOLE
+    is_id = any(doubt(name, role) is not None for role in ("user", "item")) if layout.header.names else place < 2
+    return SPAN if is_id else TEXT
 
 
 def _read_irregular(text: str, layout: Layout, name: str) -> pl.DataFrame:

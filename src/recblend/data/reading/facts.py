@@ -15,7 +15,7 @@ from recblend.data.reading.options import AS_IT_COMES, ROLES, Reading
 from recblend.data.reading.roles import fact_roles, feedback_columns
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import sources_in, tables_of
-from recblend.data.reading.table import SAMPLE_ROWS, Table, nameless
+from recblend.data.reading.table import SAMPLE_ROWS, Table, is_coded, nameless
 
 Subject = Literal["item", "user"]
 
@@ -85,12 +85,13 @@ def facts_in_log(events: Events, given: Sequence[Facts], names: Collection[str] 
     """The columns of a log that describe the item and not the event, or else those in `names`, unless the `given`
     tables have them. Where an item's rows differ, the commonest value counts."""
     taken = {key(name) for facts in given for name in facts.columns.columns}
-    found = []
+    found, items = [], events.items
     for column in events.others:
         if key(column.name) in taken or column.dtype.is_nested() or not column.count():
             continue
-        if _describes_items(events.items, column) if names is None else key(column.name) in map(key, names):
-            counts = _tally(events.items, column).sort("item", "len", "value", descending=[False, True, False])
+        items = items.cast(pl.String) if is_coded(items) else items
+        if _describes_items(items, column) if names is None else key(column.name) in map(key, names):
+            counts = _tally(items, column).sort("item", "len", "value", descending=[False, True, False])
             commonest = counts.unique("item", keep="first", maintain_order=True)
             values = commonest["value"].alias(column.name)
             rows = Rows([Table("the interactions", "", values.to_frame(), is_text=True, separator=",")], [{}])

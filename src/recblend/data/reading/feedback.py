@@ -10,7 +10,7 @@ from recblend.data.reading.names import PATTERNS, key
 from recblend.data.reading.numbers import extremes, is_missing, numbers_in
 from recblend.data.reading.options import Reading
 from recblend.data.reading.rows import Rows
-from recblend.data.reading.table import counted, listed
+from recblend.data.reading.table import counted, holds_words, listed
 from recblend.errors import DataError
 
 # For each kind of event, its usual weight and the words for it.
@@ -83,7 +83,7 @@ def _verdicts(cells: pl.Series) -> pl.Series | None:
     if cells.dtype == pl.Boolean:
         return cells.cast(pl.Float32)
     is_named_so = re.fullmatch(PATTERNS["rating"][-1], key(cells.name)) is not None
-    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum) and not (is_named_so and cells.dtype.is_numeric()):
+    if not holds_words(cells) and not (is_named_so and cells.dtype.is_numeric()):
         return None
     words = cells.unique().drop_nulls()
     words = words.filter(~is_missing(words.cast(pl.String)))

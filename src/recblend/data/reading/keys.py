@@ -1,43 +1,49 @@
 """Columns of ids."""
 
+import re
+
 import polars as pl
 
 from recblend.data.ids import as_numbers, tidy_ids
 from recblend.data.reading.numbers import finite, is_missing
 from recblend.data.reading.rows import Rows
-from recblend.data.reading.table import listed, on_all_cores
+from recblend.data.reading.table import distinct_values, holds_words, is_coded, listed
 
 ROUNDED = r"^\d\.\d{2,5}E\+[12]\d$"  # how a spreadsheet saves a long number: 9.78045E+12
 NOBODY = r"(?i)^(null|none|nan|n/?a|#n/a|<na>|undefined)$"
 FOOTER = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$|^```"
 
 
-def tidy_keys(rows: Rows, roles: list[str], optional: tuple[str, ...] = ()) -> None:
-    """Brings the id columns to their one spelling, and leaves out the rows that lack an id."""
+def tidy_keys(rows: Rows, roles: list[str], optional: tuple[str, ...] = (), coded: bool = False) -> None:
+    """Brings the id columns to their one spelling, and leaves out the rows that lack an id.
+
+    They end as whole numbers or text, but with `coded` categories may stay so.
+    """
     _drop_furniture(rows, roles)
     for role in [*roles, *optional]:
-        rows[role] = _tidied(rows, rows[role])
+        rows[role] = _tidied(rows, rows[role], coded)
         if role in roles and rows[role].has_nulls():
-            blanks = pl.col(pl.String).str.strip_chars().fill_null("") == "", pl.exclude(pl.String).is_null()
+            texts = pl.selectors.string(include_categorical=True)
+            blanks = texts.cast(pl.String).str.strip_chars().fill_null("") == "", (~texts).is_null()
             rows.drop(rows.cells.select(pl.all_horizontal(*blanks)).to_series())
             rows.leave_out(rows[role].is_null(), f"with no {role} in {rows.roles[role]!r}")
 
 
 def _drop_furniture(rows: Rows, roles: list[str]) -> None:
     """The header again, where files were joined, and a line of totals at the foot."""
-    if not rows.tables[0].is_text or any(rows[role].dtype != pl.String for role in roles):
+    if not rows.tables[0].is_text or not all(holds_words(rows[role]) for role in roles):
         return
     repeats = rows.cells.select(pl.all_horizontal(pl.col(rows.roles[role]).eq(rows.roles[role]) for role in roles))
     rows.leave_out(repeats.to_series(), "where the header comes again")
     ids = rows[roles[0]]
-    for last in ids.is_not_null().arg_true().tail(1):
+    for last in ids.is_not_null().arg_true().tail(1) if ids.has_nulls() else range(len(ids))[-1:]:
         # An item may well be called "Total", but it then has a title or the like, and totals have only figures.
         words = [cell for cell in rows.cells.row(last) if isinstance(cell, str) and any(map(str.isalpha, cell))]
-        if ids.slice(last, 1).str.contains(FOOTER).item() and len(words) <= 1 and (ids == ids[last]).sum() == 1:
+        if re.search(FOOTER, ids[last]) and len(words) <= 1 and ids.is_in([ids[last]]).sum() == 1:
             rows.leave_out(pl.int_range(len(ids), eager=True) == last, "below the table")
 
 
-def _tidied(rows: Rows, cells: pl.Series) -> pl.Series:
+def _tidied(rows: Rows, cells: pl.Series, coded: bool) -> pl.Series:
     if cells.dtype.is_nested():
         rows.refuse(cells, cells.is_not_null(), "is not one id. Give each id a row of its own.")
     if cells.dtype.is_float():
@@ -46,9 +52,13 @@ def _tidied(rows: Rows, cells: pl.Series) -> pl.Series:
             rows.refuse(cells, inexact, "has lost digits as a floating-point number. Keep ids as integers or text.")
     if cells.dtype.is_numeric():
         return tidy_ids(cells)
-    cells = cells.bin.encode("hex") if cells.dtype == pl.Binary else cells.cast(pl.String)
-    given = on_all_cores(cells, pl.first().unique().drop_nulls())
+    if not is_coded(cells):
+        cells = cells.bin.encode("hex") if cells.dtype == pl.Binary else cells.cast(pl.String)
+    given = distinct_values(cells).cast(pl.String)
     spelled = _spellings(rows, cells, given)
+    if coded and spelled.dtype == pl.String and spelled.equals(given):
+        return cells
+    cells = cells.cast(pl.String)
     if spelled.dtype == pl.Int64 and as_numbers(given).equals(spelled):
         return cells.cast(pl.Int64, strict=False)
     return cells if spelled.equals(given) else cells.replace_strict(given, spelled, default=None)
@@ -58,7 +68,7 @@ def _spellings(rows: Rows, cells: pl.Series, given: pl.Series) -> pl.Series:
     ids = tidy_ids(given).replace(["", r"\N"], None)
     if rows.tables[0].is_text and (rounded := given.filter(ids.str.contains(ROUNDED))).len():
         complaint = "is an id that a spreadsheet has rounded. Export the column again, formatted as text."
-        rows.refuse(cells, cells.is_in(rounded.implode()), complaint)
+        rows.refuse(cells, cells.cast(pl.String).is_in(rounded.implode()), complaint)
     numbers = as_numbers(ids)
     words = ids.filter(numbers.is_null()).drop_nulls()
     # Among numbers, NA means none. Among words it may be a name, so there it stays.

@@ -10,7 +10,7 @@ from recblend.data.reading.feedback import NO, YES, event_kind, is_undoing
 from recblend.data.reading.names import doubt, key, roles_among
 from recblend.data.reading.numbers import is_missing
 from recblend.data.reading.options import ROLES, Reading
-from recblend.data.reading.table import Table, listed, top_texts
+from recblend.data.reading.table import Table, holds_words, listed, top_texts
 from recblend.data.reading.times import CLOCK, DATE_OR_EPOCH
 from recblend.errors import DataError
 
@@ -163,7 +163,7 @@ def _add_by_place(table: Table, roles: Roles, unsaid: list[str], needed: Collect
 
 def _are_events(table: Table, column: str) -> bool:
     """A column such as `type` or `status` counts if all its words are known, or if one takes a purchase back."""
-    if table.cells[column].dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if not holds_words(table.cells[column]):
         return False
     words = table.cells[column].cast(pl.String).unique().drop_nulls()
     kinds = [event_kind(word) for word in words] if len(words) < 50 else []
