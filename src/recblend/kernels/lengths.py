@@ -11,11 +11,13 @@ import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
-from recblend.kernels.products import AHEAD, MANY_ROWS, dot_ahead
+from recblend.kernels.lanes import aligned_zeros
+from recblend.kernels.products import MANY_ROWS, dot_four
 from recblend.kernels.select import offer, order_key, score_of, select_among, write_in_order
 from recblend.kernels.sparse import entries_of_rows
 
 FIRST_SHARE, GROWTH = 16, 8  # The longest vectors, one in this many, set the first score to beat.
+HEAD = 4096
 ROUNDING = 1.001
 
 
@@ -36,7 +38,7 @@ class ByLength:
     def best(self, rows: Floats, allowed: Flags, indptr: Longs, barred: Ints, k: int) -> tuple[Ints, Floats]:
         """What `select_best` gives for `rows @ vectors.T`."""
         if len(rows) < MANY_ROWS:
-            return _best_by_rows(rows, self.vectors, self.order, self.lengths, allowed, indptr, barred, k)
+            return _best_by_rows(rows, self.vectors, self.order, *self._head, self.lengths, allowed, indptr, barred, k)
         count, open_ = max(len(self.order) // FIRST_SHARE, 8 * k), np.arange(len(rows), dtype=np.int32)
         chosen, best = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
         while len(open_):  # Rows drop out as their lists are settled.
@@ -48,6 +50,12 @@ class ByLength:
         return chosen, best
 
     @cached_property
+    def _head(self) -> tuple[Floats, Ints]:
+        """The longest vectors side by side, where they take less of the processor's cache, and their rows."""
+        head = aligned_zeros(min(HEAD, len(self.order)), self.vectors.shape[1])
+        return self.vectors.take(self.order[:HEAD], axis=0, out=head), np.arange(len(head), dtype=np.int32)
+
+    @cached_property
     def _in_order(self) -> Floats:
         """A copy, which only batches wait for."""
         return self.vectors[self.order]
@@ -55,7 +63,16 @@ class ByLength:
 
 @kernel
 def _best_by_rows(
-    rows: Floats, vectors: Floats, order: Ints, lengths: Floats, allowed: Flags, indptr: Longs, barred: Ints, k: int
+    rows: Floats,
+    vectors: Floats,
+    order: Ints,
+    head: Floats,
+    straight: Ints,
+    lengths: Floats,
+    allowed: Flags,
+    indptr: Longs,
+    barred: Ints,
+    k: int,
 ) -> tuple[Ints, Floats]:
     """For too few rows to share a matrix product."""
     chosen, best = np.full((len(rows), k), -1, np.int32), np.full((len(rows), k), np.nan, np.float32)
@@ -65,13 +82,18 @@ def _best_by_rows(
         reach, floor, size = _reach(vector), np.float32(-np.inf), np.int64(0)
         for item in seen:
             is_open[item] = False
-        for place, column in enumerate(order):
-            if not lengths[place] * reach >= floor:
+        for first in range(0, len(order), 4):
+            if not lengths[first] * reach >= floor:
                 break
-            score = dot_ahead(vector, vectors, column, order[min(place + AHEAD, len(order) - 1)])
-            if score >= floor and is_open[column]:
-                size = offer(heap, size, order_key(score, column))
-                floor = score_of(heap[0]) if size == k else floor
+            scores = (
+                dot_four(vector, head, straight, first)
+                if first < len(head)
+                else dot_four(vector, vectors, order, first)
+            )
+            for place, score in enumerate(scores, first):
+                if score >= floor and place < len(order) and is_open[order[place]]:
+                    size = offer(heap, size, order_key(score, order[place]))
+                    floor = score_of(heap[0]) if size == k else floor
         for item in seen:
             is_open[item] = allowed[item]
         write_in_order(heap, size, chosen[row], best[row])

@@ -202,21 +202,35 @@ def _dot_dense_rows(left: Floats, right: Floats, items: Ints) -> Floats:
     out = np.empty(items.shape, np.float32)
     for row in range(items.shape[0]):
         vector, wanted = left[row], items[row]
-        for place in range(len(wanted)):
-            out[row, place] = dot_ahead(vector, right, wanted[place], wanted[min(place + AHEAD, len(wanted) - 1)])
+        for first in range(0, len(wanted), 4):
+            for place, product in enumerate(dot_four(vector, right, wanted, first), first):
+                if place < len(wanted):
+                    out[row, place] = product
     return out
 
 
 @kernel
-def dot_ahead(vector: Floats, matrix: Floats, row: int, later: int) -> np.float32:
-    """With one row of the matrix, while a later one is fetched."""
-    width, lanes, rest = len(vector), repeated(0), np.float32(0)
+def dot_four(vector: Floats, matrix: Floats, rows: Ints, first: int) -> tuple[np.float32, ...]:
+    """With the rows `rows[first : first + 4]`, while later ones are fetched. The last stands for any more."""
+    width, last = len(vector), len(rows) - 1
+
+    def start(place: int) -> int:
+        return rows[np.uint64(min(first + place, last))] * width
+
+    a, b, c, d = start(0), start(1), start(2), start(3)
+    later = start(AHEAD), start(AHEAD + 1), start(AHEAD + 2), start(AHEAD + 3)
+    of_a = of_b = of_c = of_d = repeated(0)
     for at in range(0, width - width % LANES, LANES):
-        prefetch(matrix, later * width + at)
-        lanes = lanes + load(vector, at) * load(matrix, row * width + at)
+        for one in later:
+            prefetch(matrix, one + at)
+        lanes = load(vector, at)
+        of_a, of_b = of_a + lanes * load(matrix, a + at), of_b + lanes * load(matrix, b + at)
+        of_c, of_d = of_c + lanes * load(matrix, c + at), of_d + lanes * load(matrix, d + at)
+    sum_a, sum_b, sum_c, sum_d = sum_of(of_a), sum_of(of_b), sum_of(of_c), sum_of(of_d)
     for at in range(width - width % LANES, width):
-        rest += vector[at] * matrix[row, at]
-    return sum_of(lanes) + rest
+        sum_a, sum_b = sum_a + vector[at] * matrix.flat[a + at], sum_b + vector[at] * matrix.flat[b + at]
+        sum_c, sum_d = sum_c + vector[at] * matrix.flat[c + at], sum_d + vector[at] * matrix.flat[d + at]
+    return sum_a, sum_b, sum_c, sum_d
 
 
 @kernel

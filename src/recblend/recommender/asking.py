@@ -124,10 +124,13 @@ def note_unknown(role: str, ids: pl.Series, positions: Ints, fate: str) -> None:
 
 
 def _visitors(data: Dataset, history: Any, reading: Reading) -> Audience:
-    if isinstance(history, (list, tuple)) and history and _is_pair(history[0]) and all(map(_is_pair, history)):
-        history = dict(history)
+    if isinstance(history, (list, tuple)) and history:
+        if isinstance(history[0], (int, str)):
+            return _one_visitor(data, history, None, reading)
+        history = dict(history) if all(map(_is_pair, history)) else history
     if not (isinstance(history, (str, Path)) or _is_frame(history) or _is_plain_table(history)):
-        return _one_visitor(data, history, reading)
+        listed = history if isinstance(history, pl.Series) else _listed(history)
+        return _one_visitor(data, listed, _ratings_in(history) if isinstance(history, Mapping) else None, reading)
     events = read_events(history, reading, need_user=False)
     items = data.items.find(events.items)
     note_unknown("item", events.items, items, LEFT_OUT)
@@ -140,18 +143,19 @@ def _visitors(data: Dataset, history: Any, reading: Reading) -> Audience:
     return Audience(ids, _histories(data, rows, items, values, times, len(ids)), None, data.users.find(ids))
 
 
-def _one_visitor(data: Dataset, history: Any, reading: Reading) -> Audience:
-    """From a collection of items, or items with their ratings."""
-    listed, ratings = history if isinstance(history, pl.Series) else _listed(history), None
+def _one_visitor(data: Dataset, listed: Any, ratings: Floats | None, reading: Reading) -> Audience:
     items = data.items.find(listed)
     if np.count_nonzero(items < 0):
         note_unknown("item", ids_in(listed, "item", reading), items, LEFT_OUT)
-    if not isinstance(history, list) and isinstance(history, Mapping):
-        ratings = pl.Series(list(history.values()), dtype=pl.Float32, strict=False).to_numpy(writable=True)
-        if not np.isfinite(ratings).all():
-            raise DataError("A history given as a dictionary maps each item to its rating, which is a number.")
     values = data.feedback.adopt(ratings, ratings is not None, len(items))
     return Audience(data.users.nobody, _histories(data, None, items, values, None, 1), None, NOBODY)
+
+
+def _ratings_in(history: Mapping[Any, Any]) -> Floats:
+    ratings = pl.Series(list(history.values()), dtype=pl.Float32, strict=False).to_numpy(writable=True)
+    if not np.isfinite(ratings).all():
+        raise DataError("A history given as a dictionary maps each item to its rating, which is a number.")
+    return ratings
 
 
 def _histories(

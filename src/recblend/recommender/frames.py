@@ -14,28 +14,22 @@ from recblend.scoring.topk import Lists
 def lists_frame(data: Dataset, lists: Lists, sources: str | NDArray[Any], users: pl.Series | None) -> pl.DataFrame:
     """`sources` has one for each listed item, or is that of them all."""
     (height, width), title = lists.items.shape, data.catalogue.title_column
-    if height == 1 and width and lists.items[0, -1] >= 0:
-        cells: Any = 0
-        ranks, owners = _ranks(width), None if users is None else users.new_from_index(0, width)
-        items = pl.Series("", lists.items[0].tolist(), pl.UInt32)  # Short lists are read sooner than arrays.
-        scores = pl.Series("score", lists.scores[0].tolist(), pl.Float32)
-    else:
-        rows, places = cells = np.nonzero(lists.items >= 0)
-        ranks, owners = (
-            pl.Series("rank", places + 1),
-            None if users is None else users[pl.Series(rows.astype(np.uint32))],
-        )
-        items, scores = pl.Series(lists.items[cells].view(np.uint32)), pl.Series("score", lists.scores[cells])
+    is_one_full_list = height == 1 and width and lists.items[0, -1] >= 0
+    cells: Any = 0 if is_one_full_list else np.nonzero(lists.items >= 0)
     # Indexing by a UInt32 series is ten times as quick as `gather`.
-    columns = [] if owners is None else [owners.alias("user")]
-    columns += data.items.values[items].alias("item"), ranks, scores
+    items, scores = pl.Series(lists.items[cells].view(np.uint32)), lists.scores[cells]
+    ranks = _ranks(width) if is_one_full_list else pl.Series("rank", cells[1] + 1)
+    columns = [data.items.values[items].alias("item"), ranks, pl.Series("score", scores)]
     if isinstance(sources, str):
-        columns.append(_source(sources).new_from_index(0, len(items)))
+        columns.append(_source(sources).new_from_index(0, len(scores)))
     else:
         columns.append(pl.Series("source", sources[cells].tolist(), dtype=pl.String))
     if title:
         columns.append(data.catalogue.table[title][items].alias("title"))
-    return columns[0].to_frame().hstack(columns[1:])
+    if users is None:
+        return pl.DataFrame(columns)
+    owners = users.new_from_index(0, width) if is_one_full_list else users[pl.Series(cells[0].astype(np.uint32))]
+    return owners.to_frame("user").hstack(columns)
 
 
 @lru_cache(16)
