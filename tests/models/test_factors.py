@@ -1,4 +1,4 @@
-"""ease, rp3, svd, topics and als, each against its dense formula."""
+"""ease, slim, rp3, svd, topics and als, each against its dense formula."""
 
 from dataclasses import replace
 
@@ -12,9 +12,10 @@ from recblend import memory
 from recblend.kernels.lanes import aligned_zeros
 from recblend.kernels.least_squares import improve_ridge, solve_rows
 from recblend.kernels.sparse import Sparse
+from recblend.models import slim
 from recblend.scoring.queries import Queries, Weighting
 
-MODELS = [rb.EASE(5), rb.RP3(), rb.SVD(4), rb.Topics(4), rb.ALS(factors=8)]
+MODELS = [rb.EASE(5), rb.SLIM(5), rb.RP3(), rb.SVD(4), rb.Topics(4), rb.ALS(factors=8)]
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
 
 
@@ -71,6 +72,30 @@ def test_ease_refuses_what_cannot_fit(monkeypatch):
     ids = np.arange(500_000)
     with pytest.raises(rb.LimitError, match=r"500,000 by 500,000.*GB.*head"):
         rb.EASE().fit(dataset_of(pl.DataFrame({"user": ids, "item": ids})))
+
+
+@pytest.mark.parametrize("n_items", [50, 900], ids=["dense rows", "sparse rows"])
+@pytest.mark.parametrize(("values", "content"), [("seen", 0), ("preference", 0), ("preference", 4)])
+def test_slim_regresses_each_item_on_the_neighbours_that_explain_most(values, content, n_items):
+    data = sample_dataset(n_users=200, n_items=n_items)
+    histories = preferences(data, values)
+    rows = np.vstack([histories, content**0.5 * data.catalogue.features.unit_rows().dense().T])
+    scorer = rb.SLIM(5, values, content=content, neighbours=6, iterations=60).fit(data)
+    gram, chosen, links = rows.T @ rows, scorer.links.matrix.transposed(), np.zeros((data.n_items,) * 2)
+    alone = np.maximum(gram / np.sqrt(gram.diagonal() + 5), 0) * (1 - np.eye(len(gram)))
+    for item in range(data.n_items):
+        near = chosen.row(item)[0]
+        assert alone[item, near].sum() == pytest.approx(np.sort(alone[item])[-6:].sum(), abs=1e-4)
+        links[near, item] = np.linalg.solve(gram[np.ix_(near, near)] + 5 * np.eye(len(near)), gram[near, item])
+    assert_scores(scorer, data, histories @ links, least_opinions=0.3)
+
+
+def test_slim_leaves_out_the_commonest_features(monkeypatch):
+    events = pl.DataFrame({"user": [1, 1, 2], "item": [0, 1, 1]})
+    tags = ["all|rare" if item in (0, 9) else "all|other" if item % 2 else "all|x" for item in range(40)]
+    data = rb.load(events, pl.DataFrame({"item": range(40), "tags": tags}))
+    monkeypatch.setattr(slim, "PAIRS_AN_ITEM", 1)
+    assert rb.SLIM(content=1).fit(data).links.matrix.row(0)[0].tolist() == [1, 9]
 
 
 def test_rp3_is_a_walk_divided_by_popularity():

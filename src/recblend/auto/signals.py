@@ -26,6 +26,7 @@ from recblend.models.mf import MF
 from recblend.models.popular import Popular, Trending
 from recblend.models.rp3 import RP3
 from recblend.models.sequence import Sequence
+from recblend.models.slim import SLIM
 from recblend.scoring.links import FactorLinks, LinkScorer
 from recblend.scoring.protocol import Model, Scorer
 from recblend.scoring.queries import Weighting
@@ -87,6 +88,15 @@ class Plan:
     def sweeps(self) -> int:
         return 3 if self.is_large else 5
 
+    @property
+    def slims(self) -> tuple[SLIM, ...]:
+        """A broad one and a sharp one. They also reach the items that the head of `ease` leaves out."""
+        penalty = self.ease.regularization
+        if self.is_large:
+            return (SLIM(penalty / 3, damping=0.3, content=10, neighbours=50, iterations=2),)
+        broad = SLIM(penalty, damping=0.3, content=10, neighbours=100, iterations=3)
+        return broad, SLIM(penalty / 6, damping=0.5, content=10, neighbours=20)
+
     def signals(self, data: Dataset, shared: Shared) -> tuple[Signal, ...]:
         groups = [self._collaborative(data, shared.predictor)]
         groups += [self._in_time(data)] if data.has_times else []
@@ -102,8 +112,9 @@ class Plan:
             self.ease, regularization=16 * self.ease.regularization, values="positive", damping=1, content=0
         )
         yield Signal("ease", "collaborative", broad.fit(data))
+        for slim, pull in zip(self.slims, (1.0, 0.0), strict=False):
+            yield Signal("slim", "collaborative", slim.fit(data), pull)
         yield Signal("rp3", "collaborative", RP3().fit(data), 0.5)
-        yield Signal("rp3", "collaborative", RP3(alpha=1.0, beta=0.7).fit(data))
         if data.n_users <= MOST_USERS_FOR_NEIGHBOURS:
             yield Signal(peers.NAME, "collaborative", peers.Peers.of(data), 0.5)
         yield Signal("als", "collaborative", ALS(128, self.sweeps).fit(data))

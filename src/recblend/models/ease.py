@@ -6,63 +6,36 @@ from typing import Annotated
 
 import numpy as np
 
-from recblend.arrays import Flags, Floats, Ints, Longs
+from recblend.arrays import Flags, Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.errors import SettingError
 from recblend.kernels.linalg import invert_in_place, lower_gram
 from recblend.kernels.pool import run_blocks
-from recblend.kernels.products import sparse_times_dense, without_zeros
+from recblend.kernels.products import sparse_times_dense
 from recblend.kernels.sparse import Sparse, row_of_entries
 from recblend.memory import require_memory
+from recblend.models.regression import Regression
 from recblend.models.totals import item_totals
 from recblend.scoring.links import ChainLinks, DenseLinks, Links, LinkScorer
-from recblend.scoring.protocol import Model, picked
-from recblend.scoring.queries import Values, Weighting
+from recblend.scoring.protocol import picked
+from recblend.scoring.queries import Weighting
 from recblend.scoring.settings import setting
 
 
 @dataclass(frozen=True)
-class EASE(Model):
-    """No item predicts itself, so a seen item's score is what the rest of the history says of it."""
+class EASE(Regression):
+    """Its links are dense."""
 
     name = "ease"
-    regularization: float = setting(100.0, "Ridge penalty on the links", 1e-3, 1e9, (5, 5000), True)
-    values: Values = setting("preference", "What an event counts as", search=("preference", "positive", "seen"))
-    damping: float = setting(0.0, "A user counts as their number of events to the power of minus this", 0, 2, (0, 1))
-    content: float = setting(0.0, "Weight of item features, which join the users as extra rows", 0, 1e6, (0, 30))
     head: int | None = setting(None, "Model only this many of the most liked items", 1)
 
     def fit(self, data: Dataset) -> LinkScorer:
-        rows = self.user_rows(data)
-        rows = self.damped(rows, self.usual_weight(rows.lengths))
-        if len(features := self.feature_rows(data)):
-            rows = Sparse.stacked([rows, features])
-        columns = Sparse(np.unique(rows.indptr), rows.indices, rows.values, rows.width).transposed()
-        del rows
+        columns = self.rows(data).transposed()
         head, slots = self.head_of(data, columns.lengths > 0)
         self.require_room(min(columns.width, len(head)))
         if columns.width < len(head):
             return self.scorer(self._through_users(columns.where(np.repeat(slots >= 0, columns.lengths))), slots)
         return self.scorer(self.among_items(lower_gram(columns.take(head)), slots), slots)
-
-    def user_rows(self, data: Dataset) -> Sparse:
-        return without_zeros(Weighting(self.values).matrix(data.histories, data.feedback))
-
-    def usual_weight(self, lengths: Longs) -> float:
-        """Of an event, under damping. Dividing by it leaves the penalty its meaning."""
-        return float(np.average(np.maximum(lengths, 1) ** -self.damping, weights=lengths)) if lengths.any() else 1.0
-
-    def damped(self, rows: Sparse, usual_weight: float) -> Sparse:
-        if not self.damping:
-            return rows
-        return rows.scaled(rows=np.sqrt(np.maximum(rows.lengths, 1) ** -self.damping / usual_weight))
-
-    def feature_rows(self, data: Dataset) -> Sparse:
-        if not (self.content and data.catalogue.has_content):
-            return Sparse.empty(0, data.n_items)
-        features = data.catalogue.features.unit_rows().transposed()
-        shared = features.take(np.flatnonzero(features.lengths > 1).astype(np.int32))
-        return shared.with_values(shared.values * self.content**0.5)
 
     def head_of(self, data: Dataset, has_rows: Flags) -> tuple[Ints, Ints]:
         """The items that are modelled, and each item's place among them."""
@@ -77,7 +50,7 @@ class EASE(Model):
         require_memory(
             4.2 * copies * size**2,
             f"EASE, with a matrix of {size:,} by {size:,},",
-            "Set head = 10000 to model the most popular items alone, or use 'rp3' or 'als'.",
+            "Set head = 10000 to model the most popular items alone, or use 'slim' or 'als'.",
         )
 
     def among_items(self, gram: Floats, slots: Ints) -> Links:

@@ -21,6 +21,7 @@ MODELS = {
     "mf": "models.mf:MF",
     "als": "models.als:ALS",
     "ease": "models.ease:EASE",
+    "slim": "models.slim:SLIM",
     "rp3": "models.rp3:RP3",
     "sequence": "models.sequence:Sequence",
     "topics": "models.topics:Topics",

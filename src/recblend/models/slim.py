@@ -1,0 +1,47 @@
+"""SLIM with feature selection (Ning and Karypis, 2011): a ridge regression of each item on its nearest neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recblend.arrays import Flags
+from recblend.data.dataset import Dataset
+from recblend.kernels.local_ridge import ridge_on_neighbours
+from recblend.kernels.neighbours import strongest_products
+from recblend.kernels.sparse import Sparse
+from recblend.models.regression import Regression
+from recblend.scoring.links import LinkScorer, SparseLinks
+from recblend.scoring.queries import Weighting
+from recblend.scoring.settings import setting
+
+PAIRS_AN_ITEM = 2000  # that features may add to the Gram matrix
+
+
+def only_disliked(data: Dataset) -> Flags:
+    likes = Weighting("positive").matrix(data.histories, data.feedback).column_sums()
+    return (likes == 0) & (data.histories.item_counts > 0)
+
+
+@dataclass(frozen=True)
+class SLIM(Regression):
+    """Its links are sparse, so it covers a catalogue of any size."""
+
+    name = "slim"
+    neighbours: int = setting(50, "Links kept towards each item", 1, 5000, (10, 400), True)
+    iterations: int = setting(4, "Sweeps over each item's neighbours", 1, 10_000)
+
+    def fit(self, data: Dataset) -> LinkScorer:
+        rows = self.rows(data)
+        columns = rows.transposed()
+        # Divided so, a product ranks neighbours by how much of the item each would explain alone.
+        norms = np.sqrt(columns.with_values(columns.values**2).row_sums() + self.regularization)
+        nearest = strongest_products(columns, rows, self.neighbours, column_norms=norms, label="Finding neighbours")
+        links = ridge_on_neighbours(rows, columns, nearest, self.regularization, self.iterations).transposed()
+        known = (columns.lengths > 0) & ~only_disliked(data)  # Those would score 0, which is not last.
+        return LinkScorer(self.name, "collaborative", SparseLinks(links), Weighting(self.values), known)
+
+    def feature_rows(self, data: Dataset) -> Sparse:
+        """The rarest. One that n items share costs n² and, the larger n is, says the less."""
+        features = super().feature_rows(data)
+        order = np.argsort(features.lengths, kind="stable").astype(np.int32)
+        return features.take(order[np.cumsum(features.lengths[order] ** 2) <= PAIRS_AN_ITEM * data.n_items])
