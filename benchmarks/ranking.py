@@ -188,6 +188,13 @@ ROWS = [
             ),
         ),
     ),
+    Row(
+        "slim",
+        ("1m",),
+        NDCG,
+        partial(training, "SLIM", neighbours=100, damping=0.3),
+        (Contender("irspack", partial(irspack, "SLIMRecommender", alpha=0.01, l1_ratio=0.01, n_iter=10), 2),),
+    ),
     Row("evaluate", ("5m",), NDCG, evaluation, (Contender("irspack", irspack_evaluation, 2),)),
     Row("visitor", ("1m-sparse", "5m"), NDCG, visitors, (Contender("implicit", implicit_visitors, 2, blas_threads=1),)),
 ]

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from samples import GENRES, dataset_of, sample_dataset, sample_frames
+from scipy.optimize import nnls
 
 import recblend as rb
 from recblend import memory
@@ -76,18 +77,20 @@ def test_ease_refuses_what_cannot_fit(monkeypatch):
 
 @pytest.mark.parametrize("n_items", [50, 900], ids=["dense rows", "sparse rows"])
 @pytest.mark.parametrize(("values", "content"), [("seen", 0), ("preference", 0), ("preference", 4)])
-def test_slim_regresses_each_item_on_the_neighbours_that_explain_most(values, content, n_items):
+def test_slim_regresses_each_item_on_the_neighbours_nearest_to_it(values, content, n_items):
     data = sample_dataset(n_users=200, n_items=n_items)
-    histories = preferences(data, values)
-    rows = np.vstack([histories, content**0.5 * data.catalogue.features.unit_rows().dense().T])
+    rows = np.vstack([preferences(data, values), content**0.5 * data.catalogue.features.unit_rows().dense().T])
     scorer = rb.SLIM(5, values, content=content, neighbours=6, iterations=60).fit(data)
-    gram, chosen, links = rows.T @ rows, scorer.links.matrix.transposed(), np.zeros((data.n_items,) * 2)
-    alone = np.maximum(gram / np.sqrt(gram.diagonal() + 5), 0) * (1 - np.eye(len(gram)))
-    for item in range(data.n_items):
-        near = chosen.row(item)[0]
-        assert alone[item, near].sum() == pytest.approx(np.sort(alone[item])[-6:].sum(), abs=1e-4)
-        links[near, item] = np.linalg.solve(gram[np.ix_(near, near)] + 5 * np.eye(len(near)), gram[near, item])
-    assert_scores(scorer, data, histories @ links, least_opinions=0.3)
+    gram, links, clear = rows.T @ rows, np.zeros((data.n_items,) * 2), np.ones(data.n_items, bool)
+    alone = np.maximum(gram / (gram.diagonal() + 5) ** 0.75, 0) * (1 - np.eye(len(gram)))
+    for item, merits in enumerate(alone):
+        *near, next_best = np.argsort(-merits)[:7]
+        clear[item] = merits[near[-1]] - merits[next_best] > 1e-5 or not merits[next_best]
+        if near := [one for one in near if merits[one] > 1e-7]:
+            penalised = np.vstack([rows[:, near], 5**0.5 * np.eye(len(near))])
+            links[near, item] = nnls(penalised, np.append(rows[:, item], np.zeros(len(near))))[0]
+    assert links[:, clear].any(axis=0).sum() > 30
+    np.testing.assert_allclose(scorer.links.matrix.dense()[:, clear], links[:, clear], atol=2e-5)
 
 
 def test_slim_leaves_out_the_commonest_features(monkeypatch):

@@ -1,4 +1,4 @@
-"""Ridge regressions of each item on its own few neighbours, by coordinate descent.
+"""Ridge regressions of each item on its own few neighbours, with no weight below 0, by coordinate descent.
 
 A step on neighbour i, for any item, needs only row i of the Gram matrix. So a sweep makes each row once, takes that
 step for every item that has i, and never holds the matrix.
@@ -13,7 +13,7 @@ from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel
 from recblend.kernels.lanes import LANES, prefetch
 from recblend.kernels.pool import run_each, thread_count
-from recblend.kernels.products import add_row, fetch_row, lean
+from recblend.kernels.products import add_row, fetch_row, lean, without_zeros
 from recblend.kernels.sparse import Sparse, row_of_entries
 from recblend.progress import track
 
@@ -21,7 +21,7 @@ AHEAD = 4
 
 
 def ridge_on_neighbours(rows: Sparse, columns: Sparse, neighbours: Sparse, penalty: float, sweeps: int) -> Sparse:
-    """`neighbours` with weights as its values. `columns` is `rows` transposed, with a row for each item."""
+    """The `neighbours` that get any weight, with that as their value. `columns` is `rows` transposed."""
     weights, (reached, cells, scales) = np.zeros_like(neighbours.values), lean(rows)
     gram = *columns.scaled(columns=scales).arrays, rows.indptr, reached, cells
     order = np.argsort(-columns.lengths, kind="stable").astype(np.int32)
@@ -35,7 +35,7 @@ def ridge_on_neighbours(rows: Sparse, columns: Sparse, neighbours: Sparse, penal
     lists = neighbours.indptr, neighbours.indices, weights
     for _ in track(range(sweeps), "Weighing neighbours"):
         run_each(lambda share: _sweep(*gram, order, *share, *lists, np.float32(penalty)), shares)
-    return neighbours.with_values(weights)
+    return without_zeros(neighbours.with_values(weights))
 
 
 @kernel
@@ -77,7 +77,7 @@ def _sweep(
             left = gram[item]
             for at in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
                 left -= weights[at] * gram[np.uint32(neighbours[at])]
-            weights[starts[item] + np.int64(places[entry])] = left / curvature
+            weights[starts[item] + np.int64(places[entry])] = max(left, np.float32(0)) / curvature
         if 8 * work > len(gram):
             gram[:] = 0
             continue

@@ -14,6 +14,7 @@ from recblend.scoring.links import LinkScorer, SparseLinks
 from recblend.scoring.queries import Weighting
 from recblend.scoring.settings import setting
 
+SPECIFICITY = 0.75  # At 0.5, the neighbours that explain most alone are chosen, and those are the same few hits.
 PAIRS_AN_ITEM = 2000  # that features may add to the Gram matrix
 
 
@@ -33,8 +34,7 @@ class SLIM(Regression):
     def fit(self, data: Dataset) -> LinkScorer:
         rows = self.rows(data)
         columns = rows.transposed()
-        # Divided so, a product ranks neighbours by how much of the item each would explain alone.
-        norms = np.sqrt(columns.with_values(columns.values**2).row_sums() + self.regularization)
+        norms = (columns.with_values(columns.values**2).row_sums() + self.regularization) ** SPECIFICITY
         nearest = strongest_products(columns, rows, self.neighbours, column_norms=norms, label="Finding neighbours")
         links = ridge_on_neighbours(rows, columns, nearest, self.regularization, self.iterations).transposed()
         known = (columns.lengths > 0) & ~only_disliked(data)  # Those would score 0, which is not last.
