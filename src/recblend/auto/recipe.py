@@ -1,6 +1,8 @@
 """How `auto` is trained: rehearse on cuts of the data, teach the rankers, then fit the signals on everything."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from recblend.auto.traits import Traits
 from recblend.data.dataset import Dataset
 from recblend.data.splits import Cut
 from recblend.errors import SettingError
-from recblend.kernels.pool import threads
+from recblend.kernels.pool import run_blocks, thread_count, threads
 from recblend.models.fm import FM
 from recblend.progress import track
 from recblend.scoring.protocol import Model
@@ -27,9 +29,11 @@ from recblend.scoring.quality import Hits, Questions
 from recblend.scoring.settings import setting
 from recblend.scoring.topk import MOST_ITEMS_FOR_DENSE_PASSES, top_k
 
+T = TypeVar("T")
+
 TEACHING_STREAM = 105
 EFFORT, MOST_CUTS = 1.3e6, 8
-MOST_DRAWS = 6
+MOST_DRAWS, FEWEST_CUTS_AT_ONCE = 6, 4
 SPLITS = {"random": "random events", "next": "each user's latest events", "future": "the latest events of the log"}
 
 
@@ -82,28 +86,36 @@ class Auto(Model):
 
     def rehearse(self, data: Dataset) -> tuple[Plan, list[Lesson | None], list[Lesson | None]]:
         plan, cuts = Plan.of(data, split_for(data), self.members), _cuts_affordable(data)
-        most, returning, visiting = self.lists // max(cuts, 2), [], []
-        for number in track(range(cuts), "Rehearsing with users and visitors"):
+        most = self.lists // max(cuts, 2)
+        if not plan.is_large and _is_like((first := Rehearsal.of(data, plan.split, 0, most).returning).train, data):
+            plan = _with_best_penalties(plan, first)
+
+        def lessons(number: int) -> list[Lesson | None]:
+            """That of returning users, then those of visitors."""
             rehearsal = Rehearsal.of(data, plan.split, number, most)
             if not _is_like(rehearsal.returning.train, data):
-                continue
-            plan = _with_best_penalty(plan, rehearsal.returning) if number == 0 and not plan.is_large else plan
+                return [None]
             evidence = self.evidence(plan, rehearsal.returning.train)
-            returning.append(Lesson.of(evidence, rehearsal.returning, most))
             visitors = np.count_nonzero(rehearsal.visitors.held_out.lengths > 1)
-            for draw in range(int(np.clip(most // (2 * visitors + 1), 1, MOST_DRAWS))):
-                visiting.append(Lesson.of(evidence.timeless, rehearsal.visits(number * MOST_DRAWS + draw), most // 2))
-        return plan, returning, visiting
+            draws = number * MOST_DRAWS + np.arange(np.clip(most // (2 * visitors + 1), 1, MOST_DRAWS))
+            visits = (Lesson.of(evidence.timeless, rehearsal.visits(draw), most // 2) for draw in draws.tolist())
+            return [Lesson.of(evidence, rehearsal.returning, most), *visits]
+
+        by_cut = _for_each_cut(lessons, cuts, "Rehearsing with users and visitors")
+        return plan, [own[0] for own in by_cut], [lesson for own in by_cut for lesson in own[1:]]
 
     def _rehearse_new_items(self, data: Dataset, rater: FM | None) -> list[Lesson | None]:
-        cuts, lessons = min(NEW_ITEM_PARTS, 1 + _cuts_affordable(data)), []
-        for number in track(range(cuts), "Rehearsing with new items"):
+        cuts = min(NEW_ITEM_PARTS, 1 + _cuts_affordable(data))
+
+        def lesson(number: int) -> Lesson | None:
             cut = with_new_items(data, number)
-            if _is_like(cut.train, data):
-                teachers = Teachers.of(cut.train, Shared.of(cut.train, rater))
-                evidence = teachers.evidence(cut.train, self.shortlist, cut.candidates)
-                lessons.append(Lesson.of(evidence, cut, self.lists // 2 // cuts, fold=number))
-        return lessons
+            if not _is_like(cut.train, data):
+                return None
+            teachers = Teachers.of(cut.train, Shared.of(cut.train, rater))
+            evidence = teachers.evidence(cut.train, self.shortlist, cut.candidates)
+            return Lesson.of(evidence, cut, self.lists // 2 // cuts, fold=number)
+
+        return _for_each_cut(lesson, cuts, "Rehearsing with new items")
 
     def evidence(self, plan: Plan, data: Dataset, shared: Shared | None = None) -> Evidence:
         signals, known = plan.signals(data, shared or Shared.of(data, plan.rater)), data.histories.item_counts > 0
@@ -118,20 +130,29 @@ def _cuts_affordable(data: Dataset) -> int:
     return int(np.clip(round(EFFORT / size), 1, MOST_CUTS))
 
 
+def _for_each_cut(work: Callable[[int], T], cuts: int, label: str) -> list[T]:
+    """Many cuts are small ones, which keep the threads busier side by side than in turn."""
+    if cuts >= max(thread_count(), FEWEST_CUTS_AT_ONCE):
+        return run_blocks(lambda number, _: work(number), cuts, 1, label)
+    return list(map(work, track(range(cuts), label)))
+
+
 def _is_like(train: Dataset, data: Dataset) -> bool:
     """A cut of very little data may be left without events or content."""
     return len(train.histories.items) > 0 and train.catalogue.has_content == data.catalogue.has_content
 
 
-def _with_best_penalty(plan: Plan, cut: Cut) -> Plan:
-    """EASE is the strongest signal on most data, and the one that its setting matters most to."""
+def _with_best_penalties(plan: Plan, cut: Cut) -> Plan:
+    """They are the settings that matter most. Where popularity is flat, the usual ones are far too high."""
     asked = Questions.of(cut, most=2000)
     if len(asked.users) < 100:
         return plan
 
-    def quality(factor: float) -> float:
-        scorer = replace(plan.ease, regularization=factor * plan.ease.regularization).fit(cut.train)
-        return float(Hits.of(top_k(scorer, asked.queries, 100).items, asked.relevant).ndcg(100).mean())
+    def quality(model: Model) -> float:
+        lists = top_k(model.fit(cut.train), asked.queries, 100)
+        return float(Hits.of(lists.items, asked.relevant).ndcg(100).mean())
 
-    best = max((1, 1 / 3, 3), key=quality)
-    return replace(plan, ease=replace(plan.ease, regularization=best * plan.ease.regularization))
+    def best(model: Any, *factors: float) -> Any:
+        return max((replace(model, regularization=one * model.regularization) for one in factors), key=quality)
+
+    return replace(plan, ease=best(plan.ease, 1, 1 / 3, 3), als=best(plan.als, 1, 1 / 4))

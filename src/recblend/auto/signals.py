@@ -62,6 +62,7 @@ class Plan:
 
     split: Validation
     ease: EASE
+    als: ALS
     is_large: bool  # Then what costs most for the least gain is left out.
     rater: FM | MF | None  # a quick stand-in, in rehearsals, for the model that predicts ratings in the end
     extra: tuple[Model, ...] = ()
@@ -75,9 +76,9 @@ class Plan:
         ease = EASE(damping=0.3) if data.n_users <= head / 2 else EASE(damping=0.3, content=10, head=head)
         penalty = float(np.clip(3 * np.median(np.sort(counts)[-head:]), 100, 2000))
         rater = FM(6, 16) if not is_large and isinstance(factorisation_for(data), FM) else MF(14, 8)
-        return cls(
-            split, replace(ease, regularization=penalty), is_large, rater if data.feedback.has_ratings else None, extra
-        )
+        als = ALS(128, 3 if is_large else 5, ALS().penalty(int(counts.max(initial=0))))
+        ease = replace(ease, regularization=penalty)
+        return cls(split, ease, als, is_large, rater if data.feedback.has_ratings else None, extra)
 
     @property
     def is_ordered(self) -> bool:
@@ -86,16 +87,19 @@ class Plan:
 
     @property
     def sweeps(self) -> int:
-        return 3 if self.is_large else 5
+        return self.als.iterations
 
     @property
     def slims(self) -> tuple[SLIM, ...]:
-        """A broad one and a sharp one. They also reach the items that the head of `ease` leaves out."""
+        """From broad to sharp. They also reach the items that the head of `ease` leaves out."""
         penalty = self.ease.regularization
         if self.is_large:
             return (SLIM(penalty / 3, damping=0.3, content=10, neighbours=50, iterations=2),)
-        broad = SLIM(penalty, damping=0.3, content=10, neighbours=100, iterations=3)
-        return broad, SLIM(penalty / 6, damping=0.5, content=10, neighbours=20)
+        return (
+            SLIM(penalty, damping=0.3, content=10, neighbours=64, iterations=3),
+            SLIM(penalty / 6, damping=0.5, content=10, neighbours=20, iterations=3),
+            SLIM(penalty / 20, damping=0.5, content=1, neighbours=10, iterations=2),
+        )
 
     def signals(self, data: Dataset, shared: Shared) -> tuple[Signal, ...]:
         groups = [self._collaborative(data, shared.predictor)]
@@ -112,12 +116,12 @@ class Plan:
             self.ease, regularization=16 * self.ease.regularization, values="positive", damping=1, content=0
         )
         yield Signal("ease", "collaborative", broad.fit(data))
-        for slim, pull in zip(self.slims, (1.0, 0.0), strict=False):
-            yield Signal("slim", "collaborative", slim.fit(data), pull)
+        for place, slim in enumerate(self.slims):
+            yield Signal("slim", "collaborative", slim.fit(data), 0.0 if place else 1.0)
         yield Signal("rp3", "collaborative", RP3().fit(data), 0.5)
         if data.n_users <= MOST_USERS_FOR_NEIGHBOURS:
             yield Signal(peers.NAME, "collaborative", peers.Peers.of(data), 0.5)
-        yield Signal("als", "collaborative", ALS(128, self.sweeps).fit(data))
+        yield Signal("als", "collaborative", self.als.fit(data))
         yield Signal("als", "collaborative", ALS(48, self.sweeps, alpha=40).fit(data), 0.5)
         if predictor is not None:
             yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")), 1.0)
