@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import recblend as rb
+from recblend.auto import scorer
 from recblend.auto.launches import PASSED_OVER, handicaps
 
 
@@ -33,3 +34,16 @@ def test_a_date_later_than_those_of_the_known_items_marks_a_launch():
     days = np.datetime64("2024-01-01") + np.array([*range(400), 3, 405])
     old, new = handicaps(shop([1, 2] * 200, 2, released=days.astype(str)))[400:]
     assert (old, new) == (pytest.approx(PASSED_OVER), 0)
+
+
+def test_a_vast_dead_stock_crowds_out_no_launch_and_can_still_be_asked_for(monkeypatch):
+    monkeypatch.setattr(scorer, "MOST_CONTENDERS", 5)
+    rec = rb.train(shop([1, 2, 3] * 20, 300), rb.Auto(shortlist=10)).update(items=[{"item": 999, "shelf": "s1"}])
+
+    def is_ranked(frame):
+        return (frame["content"] != 0) | (frame["collaborative"] != 0) | (frame["popularity"] != 0)
+
+    everything = rec.recommend(history=[1], k=400, explain=True)
+    unmet = everything.filter(is_ranked(everything), pl.col("item") >= 60)["item"]
+    assert (len(everything), len(unmet)) == (360, 5) and 999 in unmet
+    assert is_ranked(rec.recommend(history=[1], only=range(60, 360), explain=True)).all()

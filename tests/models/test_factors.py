@@ -79,7 +79,8 @@ def test_ease_refuses_what_cannot_fit(monkeypatch):
 @pytest.mark.parametrize(("values", "content"), [("seen", 0), ("preference", 0), ("preference", 4)])
 def test_slim_regresses_each_item_on_the_neighbours_nearest_to_it(values, content, n_items):
     data = sample_dataset(n_users=200, n_items=n_items)
-    rows = np.vstack([preferences(data, values), content**0.5 * data.catalogue.features.unit_rows().dense().T])
+    features = data.catalogue.features.unit_rows().dense().T * (data.histories.item_counts > 0)
+    rows = np.vstack([preferences(data, values), content**0.5 * features])
     scorer = rb.SLIM(5, values, content=content, neighbours=6, iterations=60).fit(data)
     gram, links, clear = rows.T @ rows, np.zeros((data.n_items,) * 2), np.ones(data.n_items, bool)
     alone = np.maximum(gram / (gram.diagonal() + 5) ** 0.75, 0) * (1 - np.eye(len(gram)))
@@ -94,7 +95,7 @@ def test_slim_regresses_each_item_on_the_neighbours_nearest_to_it(values, conten
 
 
 def test_slim_leaves_out_the_commonest_features(monkeypatch):
-    events = pl.DataFrame({"user": [1, 1, 2], "item": [0, 1, 1]})
+    events = pl.DataFrame({"user": [1, *range(1, 40)], "item": range(40)})
     tags = ["all|rare" if item in (0, 9) else "all|other" if item % 2 else "all|x" for item in range(40)]
     data = rb.load(events, pl.DataFrame({"item": range(40), "tags": tags}))
     monkeypatch.setattr(slim, "PAIRS_AN_ITEM", 1)

@@ -27,6 +27,7 @@ from recblend.scoring.queries import Queries, Weighting
 from recblend.scoring.topk import best_eligible
 
 SIGNALS_TRACED, ITEMS_TRACED = 4, 3
+MOST_CONTENDERS = 10_000
 CONTENT_IN_SIMILARITY = 0.7
 
 
@@ -44,6 +45,17 @@ class Newcomers(Record):
         totals, handicaps = Popular().fit(data).totals, np.pad(handicaps, (0, data.n_items - len(handicaps)))
         bonuses = np.where(data.histories.item_counts > 0, np.sign(totals) * np.log1p(np.abs(totals)) / 2, -handicaps)
         return cls(teachers, evidence, ranker, handicaps, bonuses)
+
+    @cached_property
+    def contenders(self) -> Evidence:
+        """For lists that known items can fill, which a vast dead stock must not slow: launches, then by appeal."""
+        items = np.flatnonzero(self.evidence.pool)
+        if len(items) <= MOST_CONTENDERS:
+            return self.evidence
+        order = np.lexsort((-self.teachers.ridge.appeal[items], -self.bonuses[items]))
+        pool = np.zeros_like(self.evidence.pool)
+        pool[items[order[:MOST_CONTENDERS]]] = True
+        return replace(self.evidence, pool=pool)
 
     def is_sound(self) -> bool:
         return len(self.evidence.labels) == len(self.ranker.weights)
@@ -99,12 +111,10 @@ class Ranking(Scorer):
         histories, stages = queries.histories, [(self.evidence, self.ranker)]
         if self.timeless_ranker is not None and (histories.times is None or not len(histories.times)):
             stages = [(self.evidence.timeless, self.timeless_ranker)]
-        new = self.newcomers
-        if (
-            new is not None
-            and (new.evidence.pool if queries.allowed is None else new.evidence.pool & queries.allowed).any()
-        ):
-            stages.append((new.evidence, new.ranker))
+        if (new := self.newcomers) is not None:
+            is_filled = self.evidence.choices(queries) >= self.evidence.length
+            of_new = new.contenders if is_filled else new.evidence
+            stages += [(of_new, new.ranker)] if of_new.choices(queries) else []
         ranked = []
         for evidence, ranker in stages:
             shortlists = evidence.shortlists(queries)
@@ -116,7 +126,7 @@ class Ranking(Scorer):
 
     def _bonuses(self, queries: Queries, evidence: Evidence, items: Ints) -> Iterator[tuple[Label, Floats]]:
         """What no held-out event can teach."""
-        if self.newcomers is not None and evidence is self.newcomers.evidence:
+        if self.newcomers is not None and evidence.reference is not None:
             yield ("popular", "popularity"), self.newcomers.bonuses[items]
         if queries.include_seen:
             yield ("had before", "collaborative"), np.nan_to_num(picked(queries.weights(Weighting()).dense(), items))

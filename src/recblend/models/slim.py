@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recblend.arrays import Flags
 from recblend.data.dataset import Dataset
 from recblend.kernels.local_ridge import ridge_on_neighbours
 from recblend.kernels.neighbours import strongest_products
@@ -15,12 +14,7 @@ from recblend.scoring.queries import Weighting
 from recblend.scoring.settings import setting
 
 SPECIFICITY = 0.75  # At 0.5, the neighbours that explain most alone are chosen, and those are the same few hits.
-PAIRS_AN_ITEM = 2000  # that features may add to the Gram matrix
-
-
-def only_disliked(data: Dataset) -> Flags:
-    likes = Weighting("positive").matrix(data.histories, data.feedback).column_sums()
-    return (likes == 0) & (data.histories.item_counts > 0)
+PAIRS_AN_ITEM, MOST_PAIRS = 2000, 100_000_000  # that features may add to the Gram matrix
 
 
 @dataclass(frozen=True)
@@ -37,11 +31,14 @@ class SLIM(Regression):
         norms = (columns.with_values(columns.values**2).row_sums() + self.regularization) ** SPECIFICITY
         nearest = strongest_products(columns, rows, self.neighbours, column_norms=norms, label="Finding neighbours")
         links = ridge_on_neighbours(rows, columns, nearest, self.regularization, self.iterations).transposed()
-        known = (columns.lengths > 0) & ~only_disliked(data)  # Those would score 0, which is not last.
+        # An item that nobody liked would score 0, which is not last.
+        known = Weighting("positive").matrix(data.histories, data.feedback).column_sums() > 0
         return LinkScorer(self.name, "collaborative", SparseLinks(links), Weighting(self.values), known)
 
     def feature_rows(self, data: Dataset) -> Sparse:
-        """The rarest. One that n items share costs n² and, the larger n is, says the less."""
-        features = super().feature_rows(data)
+        """The rarest, among items with events. One that n items share costs n² and, the larger n is, says the less."""
+        features, has_events = super().feature_rows(data), data.histories.item_counts > 0
+        features = features.where(has_events[features.indices])
         order = np.argsort(features.lengths, kind="stable").astype(np.int32)
-        return features.take(order[np.cumsum(features.lengths[order] ** 2) <= PAIRS_AN_ITEM * data.n_items])
+        affordable = min(PAIRS_AN_ITEM * np.count_nonzero(has_events), MOST_PAIRS)
+        return features.take(order[np.cumsum(features.lengths[order] ** 2) <= affordable])
