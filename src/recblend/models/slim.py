@@ -40,5 +40,5 @@ class SLIM(Regression):
         features, has_events = super().feature_rows(data), data.histories.item_counts > 0
         features = features.where(has_events[features.indices])
         order = np.argsort(features.lengths, kind="stable").astype(np.int32)
-        affordable = min(PAIRS_AN_ITEM * np.count_nonzero(has_events), MOST_PAIRS)
+        affordable = min(PAIRS_AN_ITEM * int(has_events.sum()), MOST_PAIRS)
         return features.take(order[np.cumsum(features.lengths[order] ** 2) <= affordable])
