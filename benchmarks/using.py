@@ -20,7 +20,20 @@ from benchmarks.generated import folder_of
 from benchmarks.inputs import SHAPES
 
 LONG_TEXT, WORDS, VOCABULARY = "content, long text", 300, 50_000
-MODELS = "auto", "weighted", "switching", "two-step", "mixed", "cascade", "content", LONG_TEXT, "als", "ease", "rp3"
+MODELS = (
+    "auto",
+    "weighted",
+    "switching",
+    "two-step",
+    "mixed",
+    "cascade",
+    "content",
+    LONG_TEXT,
+    "als",
+    "ease",
+    "slim",
+    "rp3",
+)
 SAMPLED_USERS = 2000
 
 # Each is given the model and a number that differs from call to call.
