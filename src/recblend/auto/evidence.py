@@ -55,15 +55,15 @@ class Evidence(Learned):
     def timeless(self) -> "Evidence":
         return replace(self, signals=tuple(signal for signal in self.signals if not signal.timed))
 
-    def choices(self, queries: Queries) -> int:
-        """How many items of the pool pass the filters."""
-        return int(np.count_nonzero(self.pool if queries.allowed is None else self.pool & queries.allowed))
+    def allowed(self, queries: Queries) -> Flags:
+        """The items of the pool that pass the filters."""
+        return self.pool if queries.allowed is None else self.pool & queries.allowed
 
     def shortlists(self, queries: Queries) -> Shortlists:
-        allowed = self.pool if queries.allowed is None else self.pool & queries.allowed
+        allowed = self.allowed(queries)
         rough, whole = self._rough(queries, allowed)
         asked = Queries(queries.histories, queries.feedback, None, allowed, queries.include_seen)
-        items = rough.best(asked, max(1, min(self.length, self.choices(queries))))[0]
+        items = rough.best(asked, max(1, min(self.length, int(np.count_nonzero(allowed)))))[0]
         reference = self._reference(queries, rough, items)
         scored = np.maximum(items if reference is items else np.hstack([reference, items]), 0)
         raw = np.empty((len(queries), len(self.signals), scored.shape[1]), np.float32)

@@ -112,9 +112,9 @@ class Ranking(Scorer):
         if self.timeless_ranker is not None and (histories.times is None or not len(histories.times)):
             stages = [(self.evidence.timeless, self.timeless_ranker)]
         if (new := self.newcomers) is not None:
-            is_filled = self.evidence.choices(queries) >= self.evidence.length
+            is_filled = np.count_nonzero(self.evidence.allowed(queries)) >= self.evidence.length
             of_new = new.contenders if is_filled else new.evidence
-            stages += [(of_new, new.ranker)] if of_new.choices(queries) else []
+            stages += [(of_new, new.ranker)] if of_new.allowed(queries).any() else []
         ranked = []
         for evidence, ranker in stages:
             shortlists = evidence.shortlists(queries)

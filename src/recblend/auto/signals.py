@@ -86,10 +86,6 @@ class Plan:
         return self.split != "random"
 
     @property
-    def sweeps(self) -> int:
-        return self.als.iterations
-
-    @property
     def slims(self) -> tuple[SLIM, ...]:
         """From broad to sharp. They also reach the items that the head of `ease` leaves out."""
         penalty = self.ease.regularization
@@ -122,7 +118,7 @@ class Plan:
         if data.n_users <= MOST_USERS_FOR_NEIGHBOURS:
             yield Signal(peers.NAME, "collaborative", peers.Peers.of(data), 0.5)
         yield Signal("als", "collaborative", self.als.fit(data))
-        yield Signal("als", "collaborative", ALS(48, self.sweeps, alpha=40).fit(data), 0.5)
+        yield Signal("als", "collaborative", ALS(48, self.als.iterations, alpha=40).fit(data), 0.5)
         if predictor is not None:
             yield Signal("ease", "collaborative", replace(ease, weighting=Weighting("liked")), 1.0)
             pull = 0.5 if not self.is_large and data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES else 0.0
@@ -134,7 +130,7 @@ class Plan:
     def _in_time(self, data: Dataset) -> Iterator[Signal]:
         around = Sequence(20, backward=1, half_life=0, beta=0.5, values="seen").fit(data)
         yield Signal("sequence", "collaborative", around, 0.3)
-        als = ALS(64, self.sweeps).fit(_in_sittings(data))
+        als = ALS(64, self.als.iterations).fit(_in_sittings(data))
         sittings = LinkScorer("als", "collaborative", FactorLinks(whitened(als)), Weighting("seen"), als.trained)
         if self.is_ordered:
             following = Sequence(3, backward=0, beta=0.5, neighbours=100, values="seen").fit(data)

@@ -1,7 +1,7 @@
 """Alternating least squares for implicit feedback (Hu, Koren and Volinsky, 2008), with item and user features."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from recblend.kernels.pool import threads
 from recblend.kernels.products import blanked, cosines, dot_rows, sparse_times_dense, without_zeros
 from recblend.kernels.sparse import Sparse
 from recblend.memory import require_memory
-from recblend.models.totals import item_totals
+from recblend.models.totals import like_totals
 from recblend.progress import track
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Model, Scorer
@@ -134,7 +134,7 @@ class Factors(Scorer):
 
     def finished(self, data: Dataset) -> Self:
         """Ends training. An item that was only disliked is fitted to 0, which is not last, so it gets no opinion."""
-        self.factors[item_totals(data, partial(Weighting("positive").matrix, feedback=data.feedback)) == 0] = np.nan
+        self.factors[like_totals(data) == 0] = np.nan
         return self.extend(data)
 
     def extend(self, data: Dataset) -> Self:

@@ -1,7 +1,6 @@
 """EASE (Steck, 2019): a ridge regression of each item on all the others, solved in closed form."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -15,7 +14,7 @@ from recblend.kernels.products import sparse_times_dense
 from recblend.kernels.sparse import Sparse, row_of_entries
 from recblend.memory import require_memory
 from recblend.models.regression import Regression
-from recblend.models.totals import item_totals
+from recblend.models.totals import like_totals
 from recblend.scoring.links import ChainLinks, DenseLinks, Links, LinkScorer
 from recblend.scoring.protocol import picked
 from recblend.scoring.queries import Weighting
@@ -39,7 +38,7 @@ class EASE(Regression):
 
     def head_of(self, data: Dataset, has_rows: Flags) -> tuple[Ints, Ints]:
         """The items that are modelled, and each item's place among them."""
-        likes = item_totals(data, partial(Weighting("positive").matrix, feedback=data.feedback))
+        likes = like_totals(data)
         head = np.argsort(-likes, kind="stable").astype(np.int32)
         head = head[has_rows[head]][: self.head]
         slots = np.full(data.n_items, -1, np.int32)

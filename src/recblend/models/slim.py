@@ -9,6 +9,7 @@ from recblend.kernels.local_ridge import ridge_on_neighbours
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.sparse import Sparse
 from recblend.models.regression import Regression
+from recblend.models.totals import like_totals
 from recblend.scoring.links import LinkScorer, SparseLinks
 from recblend.scoring.queries import Weighting
 from recblend.scoring.settings import setting
@@ -32,7 +33,7 @@ class SLIM(Regression):
         nearest = strongest_products(columns, rows, self.neighbours, column_norms=norms, label="Finding neighbours")
         links = ridge_on_neighbours(rows, columns, nearest, self.regularization, self.iterations).transposed()
         # An item that nobody liked would score 0, which is not last.
-        known = Weighting("positive").matrix(data.histories, data.feedback).column_sums() > 0
+        known = like_totals(data) > 0
         return LinkScorer(self.name, "collaborative", SparseLinks(links), Weighting(self.values), known)
 
     def feature_rows(self, data: Dataset) -> Sparse:
