@@ -1,12 +1,16 @@
 """The store's promises, on both databases."""
 
+import sqlite3
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sql
 
 from recblend.errors import RecblendError
 from recblend.server import schema
@@ -36,7 +40,56 @@ def test_a_follower_of_racing_writers_misses_nothing(store):
         while any(writer.is_alive() for writer in writers) or follower.latest() > position:
             for run in follower.changes(position):
                 seen, position = seen + [change.event_id for change in run], run[-1].position
+            time.sleep(0.0001)  # A thread that never rests keeps Python's lock from the writers for seconds.
     assert sorted(seen) == sorted(f"{writer}-{n}" for writer in (0, 1, 2, "shared") for n in range(25))
+
+
+def test_a_busy_writer_on_a_slow_disk_lets_others_in(store):
+    writing, enough = threading.Event(), threading.Event()
+
+    def slow_commit(_):
+        writing.set()
+        time.sleep(0.05)
+
+    def write_without_pause(own):
+        while not enough.is_set():
+            own.append([[event(None)]])
+
+    with closing(Store(store)) as busy, ThreadPoolExecutor() as pool:
+        sql.event.listen(busy._engine, "commit", slow_commit)
+        hog = pool.submit(write_without_pause, busy)
+        try:
+            assert writing.wait(60)
+            with closing(Store(store)) as late:
+                for n in range(10):
+                    writing.clear()
+                    assert writing.wait(60)
+                    late.append([[event(str(n))]])
+        finally:
+            enough.set()
+        hog.result()
+        assert [name for name in ids_in(busy) if name] == list("0123456789")
+
+
+def test_servers_that_start_together_make_one_store(store):
+    together = threading.Barrier(6)
+
+    def identity(_):
+        together.wait()
+        with closing(Store(store)) as opened:
+            return opened.identity()
+
+    with ThreadPoolExecutor(together.parties) as pool:
+        assert len(set(pool.map(identity, range(together.parties)))) == 1
+
+
+def test_a_store_opens_and_is_read_while_another_program_writes(sqlite):
+    with closing(Store(sqlite)) as first:
+        first.append([[event("a")]])
+    with closing(sqlite3.connect(sqlite)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with closing(Store(sqlite, create=False)) as reader:
+            assert ids_in(reader) == ["a"]
 
 
 def test_a_batch_that_fails_midway_leaves_nothing(store):

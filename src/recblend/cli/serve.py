@@ -12,7 +12,7 @@ from recblend.errors import import_extra
 if TYPE_CHECKING:
     from recblend.recommender import Recommender
 
-SERVER_MODULES = "fastapi", "orjson", "prometheus_client", "sqlalchemy", "uvicorn"
+SERVER_MODULES = "fastapi", "filelock", "orjson", "prometheus_client", "sqlalchemy", "uvicorn"
 
 
 def serve(

@@ -36,19 +36,26 @@ def latest_version() -> int:
     return 1 + len(UPGRADES)
 
 
-def prepare(connection: sql.Connection, name: str, create: bool) -> None:
-    """Call it under the write lock, so that servers that start together do it once."""
+def stored_version(connection: sql.Connection, name: str) -> int:
+    """0 where the database holds no store."""
     if not sql.inspect(connection).has_table(ABOUT.name):
-        if not create:
-            raise RecblendError(f"{name} holds no store. 'recblend serve' makes one; check the address.")
-        ABOUT.metadata.create_all(connection)
-        connection.execute(ABOUT.insert().values(version=latest_version(), identity=uuid4().hex))
-    version = connection.execute(sql.select(ABOUT.c.version)).scalar_one()
+        return 0
+    version = int(connection.execute(sql.select(ABOUT.c.version)).scalar_one())
     if version > latest_version():
         raise RecblendError(
             f"The store {name} has version {version}, and this recblend reads up to {latest_version()}. "
             "Upgrade recblend."
         )
+    return version
+
+
+def prepare(connection: sql.Connection, name: str) -> None:
+    """Call it under the write lock, so that servers that start together do it once."""
+    version = stored_version(connection, name)
+    if not version:
+        ABOUT.metadata.create_all(connection)
+        connection.execute(ABOUT.insert().values(version=latest_version(), identity=uuid4().hex))
+        return
     for upgrade in UPGRADES[version - 1 :]:
         upgrade(connection)
         connection.execute(ABOUT.update().values(version=ABOUT.c.version + 1))

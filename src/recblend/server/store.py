@@ -7,17 +7,20 @@ the time in microseconds, so a store that is restored from a backup gives none o
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
+from filelock import FileLock
 
 from recblend.errors import RecblendError, SettingError, import_extra
 from recblend.server.changes import Change
-from recblend.server.schema import ABOUT, CHANGES, prepare
+from recblend.server.schema import ABOUT, CHANGES, latest_version, prepare, stored_version
 
-PATIENCE = 3  # seconds, for a connection or for the write lock
+# Seconds to wait for a connection, for the writer before us, and for our place behind that writer.
+CONNECT_PATIENCE, PATIENCE, LINE_PATIENCE = 3, 7, 30
+LINE_POLL = 0.002
 ROWS_A_RUN = 50_000
 IDS_A_QUERY = 10_000
 LOCK_KEY = int.from_bytes(b"recblend")
@@ -50,7 +53,7 @@ class Store:
         if self.file and not create and not self.file.is_file():
             raise RecblendError(f"There is no store at {self.name}. 'recblend serve' makes one; check the address.")
         self._engine = _engine_for(url.set(database=str(self.file)) if self.file else url)
-        self._failures = sql.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error
+        self._failures = sql.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error, OSError
         self._watcher: Any = None
         self._inode = 0
         try:
@@ -60,13 +63,18 @@ class Store:
             raise
 
     def _open(self, create: bool) -> None:
-        with self._turn() as connection:
-            prepare(connection, self.name, create)
-            if self.file:
-                self._inode = self.file.stat().st_ino
+        with self._connected() as connection:
+            version = stored_version(connection, self.name)
+            if not version and not create:
+                raise RecblendError(f"{self.name} holds no store. 'recblend serve' makes one; check the address.")
+            if self.file and connection.exec_driver_sql("PRAGMA journal_mode").scalar_one() != "wal":
+                with self._next_in_line():  # SQLite refuses one of two that switch at once.
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # Readers and writers then never wait.
         if self.file:
-            with self._connected() as connection:  # Readers and the writer then never wait for each other.
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            self._inode = self.file.stat().st_ino
+        if version < latest_version():
+            with self._turn() as connection:
+                prepare(connection, self.name)
 
     def identity(self) -> str:
         with self._connected() as connection:
@@ -120,7 +128,7 @@ class Store:
                 connection.execute(CHANGES.delete().where(CHANGES.c.user == erasure.user, earlier))
         if erasures and self.file:
             # The erased rows would linger in the write-ahead log.
-            with suppress(StoreDownError), self._connected() as connection:
+            with suppress(StoreDownError), self._connected() as connection, self._next_in_line():
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
         return before, stored
 
@@ -141,10 +149,20 @@ class Store:
         if self.file and self._inode and not (self.file.exists() and self.file.stat().st_ino == self._inode):
             raise StoreDownError(f"The store {self.name} was moved or deleted. Put it back, or restart the server.")
         with self._connected() as connection, connection.begin():
-            connection.exec_driver_sql(TAKE_TURN[self.kind])
+            with self._next_in_line():
+                connection.exec_driver_sql(TAKE_TURN[self.kind])
             if not self.file:
                 connection.exec_driver_sql(LIMIT_TURN)
             yield connection
+
+    def _next_in_line(self) -> AbstractContextManager[Any]:
+        """Held while waiting to write, so that the present writer cannot go again first.
+
+        PostgreSQL queues those who wait. SQLite only has them try now and then, and a busy writer shuts them out.
+        """
+        if not self.file:
+            return nullcontext()
+        return FileLock(f"{self.file}-next", LINE_PATIENCE, poll_interval=LINE_POLL)
 
     @contextmanager
     def _connected(self) -> Iterator[sql.Connection]:
@@ -190,7 +208,7 @@ def _engine_for(url: sql.URL) -> sql.Engine:
     if url.get_backend_name() == "postgresql":
         # Without keepalives, a host that vanishes leaves a connection hanging for many minutes.
         waits = {
-            "connect_timeout": PATIENCE,
+            "connect_timeout": CONNECT_PATIENCE,
             "keepalives_idle": 5,
             "keepalives_interval": 2,
             "tcp_user_timeout": 10_000,
