@@ -154,6 +154,16 @@ def test_shortlists_chosen_from_sparse_rows_are_those_chosen_from_every_score(fr
         assert np.ptp(shift, axis=1).max() < 1e-3
 
 
+def test_an_item_that_has_just_taken_off_reaches_the_shortlists_for_the_future():
+    rng, count = np.random.default_rng(0), 20_000
+    steady = {"user": rng.integers(1000, size=count), "item": rng.zipf(1.2, count) % 500, "timestamp": np.arange(count)}
+    sudden = {"user": [5000, 5001, 5002], "item": [900] * 3, "timestamp": [count] * 3}
+    events = pl.concat([pl.DataFrame(steady), pl.DataFrame(sudden)])
+    data = rb.load(events.with_columns(1_700_000_000 + 60 * pl.col("timestamp")))
+    shortlists = QUICK.evidence(Plan.of(data, "future", ()), data).shortlists(Queries.of(data, slice(0, 100)))
+    assert (shortlists.items == data.items.find([900])).any(axis=1).mean() > 0.9
+
+
 def test_on_a_large_catalogue_lists_are_the_top_of_all_scores_also_after_saving(frames, monkeypatch, tmp_path):
     for module in recipe, signals:
         monkeypatch.setattr(module, "MOST_ITEMS_FOR_DENSE_PASSES", 10)

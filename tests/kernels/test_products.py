@@ -114,8 +114,10 @@ def test_the_inverse_of_a_gram_matrix(size):
     np.testing.assert_array_equal(*inverses)
 
 
+@pytest.mark.parametrize("head", [4, 4096])  # Vectors past the head are read from where they lie.
 @pytest.mark.parametrize("seed", range(30))
-def test_the_search_by_length_finds_what_scoring_everything_does(seed):
+def test_the_search_by_length_finds_what_scoring_everything_does(seed, head, monkeypatch):
+    monkeypatch.setattr("recblend.kernels.lengths.HEAD", head)
     rng = np.random.default_rng(seed)
     count, height, k = int(rng.choice([5, 300, 5000])), int(rng.choice([1, 20])), int(rng.choice([1, 5]))
     # Small whole numbers make every product exact, and many of them ties.

@@ -36,6 +36,20 @@ def test_trending_halves_an_event_with_each_half_life(days):
     assert_allclose(scores_of(rb.Trending(days))[0], expected, atol=1e-4)
 
 
+def test_trending_with_beta_puts_a_sudden_start_above_a_steady_seller():
+    steady = pl.DataFrame({"user": range(100), "item": "steady", "timestamp": 86_400 * np.arange(-99, 1)})
+    sudden = pl.DataFrame({"user": range(2), "item": "sudden", "timestamp": np.zeros(2, np.int64)})
+    data = rb.load(pl.concat([steady, sudden]).with_columns(pl.col("timestamp") + 1_700_000_000))
+    faded = (0.5 ** (np.arange(100) / 5)).sum()
+    for beta, expected in (
+        (0, {"steady": faded, "sudden": 2}),
+        (0.5, {"sudden": 2 / 3**0.5, "steady": faded / 101**0.5}),
+    ):
+        listed = rb.train(data, rb.Trending(5, beta)).recommend(users=[0], include_seen=True)
+        assert listed["item"].to_list() == list(expected)
+        assert_allclose(listed["score"], list(expected.values()), rtol=1e-4)
+
+
 def test_trending_follows_an_update():
     rush = pl.DataFrame({"user": range(30), "item": 777, "rating": 5, "timestamp": EVENTS["timestamp"].max() + 60})
     assert rb.train(DATA, "trending").update(rush).recommend(history=[101], k=1)["item"].item() == 777

@@ -23,7 +23,7 @@ from recblend.models.content_ridge import ContentRidge, Tastes
 from recblend.models.ease import EASE
 from recblend.models.fm import FM
 from recblend.models.mf import MF
-from recblend.models.popular import Popular, Trending
+from recblend.models.popular import Popular, Trending, days_of_newest
 from recblend.models.rp3 import RP3
 from recblend.models.sequence import Sequence
 from recblend.models.slim import SLIM
@@ -154,6 +154,8 @@ class Plan:
         yield Signal(name, "popularity", others.blurred(*wide), pull, timed=True)
         if self.split == "future":
             yield Signal("trending", "popularity", Trending().fit(data), 3.0)
+            # An item that has only just taken off has too few events for any other signal to shortlist it.
+            yield Signal("rising", "popularity", Trending(days_of_newest(data, 0.01), beta=0.5).fit(data), 2.0)
             yield Signal("trending among peers", "collaborative", trending_among_peers(data), 2.0, timed=True)
 
     def _content(self, data: Dataset, ridge: Tastes, profile: Resemblance) -> Iterator[Signal]:

@@ -16,7 +16,7 @@ from recblend.scoring.protocol import Model, Scorer, for_each_query
 from recblend.scoring.queries import Queries, Weighting
 from recblend.scoring.settings import setting
 
-DAY = 86_400.0
+DAY, MOST_DAYS = 86_400.0, 1e6
 
 
 @dataclass(frozen=True)
@@ -35,18 +35,30 @@ class Trending(Model):
 
     name = "trending"
     half_life_days: float | None = setting(
-        None, "Age at which an event counts half; by default that of the newest 5% of events", 1e-6, 1e6, (1, 365), True
+        None,
+        "Age at which an event counts half; by default that of the newest 5% of events",
+        1e-6,
+        MOST_DAYS,
+        (1, 365),
+        True,
     )
+    beta: float = setting(0.0, "Power of popularity that divides a score", 0, 2, (0.0, 0.8))
 
     def fit(self, data: Dataset) -> "Tally":
         if not data.has_times:
             raise DataError("The model 'trending' needs times, and the data has none. Try 'popular'.")
         times = require_times(data.histories, self.name)
-        ages = times.max(initial=0) - times
-        by_default = max(float(np.quantile(ages, 0.05)), 1.0) if len(ages) else 1.0
-        half_life = self.half_life_days * DAY if self.half_life_days else by_default
+        half_life = self.half_life_days or days_of_newest(data, 0.05)
         likes = Weighting().matrix(data.histories, data.feedback)
-        return Tally(self, likes.with_values(likes.values * np.exp2(-ages / half_life)).column_sums())
+        recent = likes.with_values(likes.values * np.exp2((times - times.max(initial=0)) / (half_life * DAY)))
+        return Tally(self, recent.column_sums() / (data.histories.item_counts + 1).astype(np.float32) ** self.beta)
+
+
+def days_of_newest(data: Dataset, share: float) -> float:
+    """How far back that share of the events reaches: a second at least."""
+    times = require_times(data.histories, Trending.name)
+    seconds = float(times.max() - np.quantile(times, 1 - share)) if len(times) else 0.0
+    return min(max(seconds, 1.0) / DAY, MOST_DAYS)
 
 
 @dataclass(frozen=True, eq=False)
