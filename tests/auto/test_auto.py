@@ -164,6 +164,15 @@ def test_an_item_that_has_just_taken_off_reaches_the_shortlists_for_the_future()
     assert (shortlists.items == data.items.find([900])).any(axis=1).mean() > 0.9
 
 
+def test_an_event_after_a_long_pause_moves_other_peoples_lists_no_more_than_a_prompt_one(frames):
+    rec, last = rb.train(rb.load(frames[0]), QUICK, split="future"), frames[0]["timestamp"].max()
+    prompt, late = (
+        rec.update({"user": [9001], "item": [105], "rating": [5], "timestamp": [last + pause]}).recommend(range(1, 50))
+        for pause in (60, 10**8)
+    )
+    assert prompt.equals(late)
+
+
 def test_on_a_large_catalogue_lists_are_the_top_of_all_scores_also_after_saving(frames, monkeypatch, tmp_path):
     for module in recipe, signals:
         monkeypatch.setattr(module, "MOST_ITEMS_FOR_DENSE_PASSES", 10)

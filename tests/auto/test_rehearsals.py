@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from samples import dataset_of, sample_dataset
 
-from recblend.auto.clock import Contemporary, trending_among_peers
 from recblend.auto.echoes import Echoes
+from recblend.auto.fashion import Contemporary, trending_among_peers
 from recblend.auto.peers import LOYALTY, Peers
 from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, split_for, with_new_items
 from recblend.data.histories import Histories

@@ -30,10 +30,18 @@ def test_popular_counts_repeats_for_less_and_returns_against():
     assert_allclose(scores_of(rb.Popular(), rb.load(log))[0], [2, 2, 0], atol=1e-6)
 
 
-@pytest.mark.parametrize("days", [3, 90, None])
+@pytest.mark.parametrize("days", [3, 90])
 def test_trending_halves_an_event_with_each_half_life(days):
-    expected = np.bincount(ITEMS, PREFERENCES * 0.5 ** (AGES / (days or np.quantile(AGES, 0.05))))
+    expected = np.bincount(ITEMS, PREFERENCES * 0.5 ** (AGES / days))
     assert_allclose(scores_of(rb.Trending(days))[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3])
+def test_trending_halves_an_event_with_each_share_of_the_log(share):
+    later = (AGES[:, None] > AGES).mean(axis=1)
+    weights = PREFERENCES * 0.5 ** (later / share)
+    errors = scores_of(rb.Trending(half_life_share=share))[0] - np.bincount(ITEMS, weights)
+    assert (np.abs(errors) <= (2 ** (0.002 / share) - 1) * np.bincount(ITEMS, np.abs(weights))).all()
 
 
 def test_trending_with_beta_puts_a_sudden_start_above_a_steady_seller():
@@ -45,7 +53,7 @@ def test_trending_with_beta_puts_a_sudden_start_above_a_steady_seller():
         (0, {"steady": faded, "sudden": 2}),
         (0.5, {"sudden": 2 / 3**0.5, "steady": faded / 101**0.5}),
     ):
-        listed = rb.train(data, rb.Trending(5, beta)).recommend(users=[0], include_seen=True)
+        listed = rb.train(data, rb.Trending(5, beta=beta)).recommend(users=[0], include_seen=True)
         assert listed["item"].to_list() == list(expected)
         assert_allclose(listed["score"], list(expected.values()), rtol=1e-4)
 

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
-from recblend.auto.clock import Clock
+from recblend.data.clock import Clock
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
 from recblend.kernels.neighbours import highest_products

@@ -7,10 +7,10 @@ from typing import Annotated, Self
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints
-from recblend.auto.clock import Clock
 from recblend.auto.evidence import Evidence, Signal
 from recblend.auto.signals import Shared, resemblance, whitened
 from recblend.auto.traits import Trait, Traits, audience_of, mean_by_item, number_traits
+from recblend.data.clock import Clock
 from recblend.data.dataset import Dataset
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.products import dot_rows, sparse_times_dense, without_zeros

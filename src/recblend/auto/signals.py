@@ -8,9 +8,9 @@ import numpy as np
 
 from recblend.arrays import Floats
 from recblend.auto import peers
-from recblend.auto.clock import Contemporary, trending_among_peers
 from recblend.auto.echoes import Echoes
 from recblend.auto.evidence import Signal
+from recblend.auto.fashion import Contemporary, trending_among_peers
 from recblend.auto.ratings import factorisation_for
 from recblend.data.catalogue import Catalogue
 from recblend.data.dataset import Dataset, Validation
@@ -23,7 +23,7 @@ from recblend.models.content_ridge import ContentRidge, Tastes
 from recblend.models.ease import EASE
 from recblend.models.fm import FM
 from recblend.models.mf import MF
-from recblend.models.popular import Popular, Trending, days_of_newest
+from recblend.models.popular import Popular, Trending
 from recblend.models.rp3 import RP3
 from recblend.models.sequence import Sequence
 from recblend.models.slim import SLIM
@@ -155,7 +155,7 @@ class Plan:
         if self.split == "future":
             yield Signal("trending", "popularity", Trending().fit(data), 3.0)
             # An item that has only just taken off has too few events for any other signal to shortlist it.
-            yield Signal("rising", "popularity", Trending(days_of_newest(data, 0.01), beta=0.5).fit(data), 2.0)
+            yield Signal("rising", "popularity", Trending(half_life_share=0.01, beta=0.5).fit(data), 2.0)
             yield Signal("trending among peers", "collaborative", trending_among_peers(data), 2.0, timed=True)
 
     def _content(self, data: Dataset, ridge: Tastes, profile: Resemblance) -> Iterator[Signal]:

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints
-from recblend.auto.clock import TICKS, Clock
+from recblend.data.clock import TICKS, Clock
 from recblend.data.dataset import Dataset
 from recblend.kernels.evidence import compare_traits, pick_traits
 from recblend.scoring.explanation import Kind

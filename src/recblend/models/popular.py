@@ -7,6 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from recblend.arrays import Floats, Ints
+from recblend.data.clock import Clock
 from recblend.data.dataset import Dataset
 from recblend.data.splits import require_times
 from recblend.errors import DataError
@@ -16,7 +17,7 @@ from recblend.scoring.protocol import Model, Scorer, for_each_query
 from recblend.scoring.queries import Queries, Weighting
 from recblend.scoring.settings import setting
 
-DAY, MOST_DAYS = 86_400.0, 1e6
+DAY = 86_400.0
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,9 @@ class Trending(Model):
     """Popularity in which an event counts for less the older it is."""
 
     name = "trending"
-    half_life_days: float | None = setting(
-        None,
-        "Age at which an event counts half; by default that of the newest 5% of events",
-        1e-6,
-        MOST_DAYS,
-        (1, 365),
-        True,
+    half_life_days: float | None = setting(None, "Age at which an event counts half, by the calendar", 1e-6, 1e6)
+    half_life_share: float = setting(
+        0.05, "Without that: the share of the log after which an event counts half", 0.002, 100, (0.005, 0.5), True
     )
     beta: float = setting(0.0, "Power of popularity that divides a score", 0, 2, (0.0, 0.8))
 
@@ -48,17 +45,13 @@ class Trending(Model):
         if not data.has_times:
             raise DataError("The model 'trending' needs times, and the data has none. Try 'popular'.")
         times = require_times(data.histories, self.name)
-        half_life = self.half_life_days or days_of_newest(data, 0.05)
+        if self.half_life_days:
+            halvings = (times.max(initial=0) - times) / (self.half_life_days * DAY)
+        else:  # By the calendar, one event after a pause would outweigh all before it.
+            halvings = (1 - Clock.of(times).read(times)) / self.half_life_share
         likes = Weighting().matrix(data.histories, data.feedback)
-        recent = likes.with_values(likes.values * np.exp2((times - times.max(initial=0)) / (half_life * DAY)))
-        return Tally(self, recent.column_sums() / (data.histories.item_counts + 1).astype(np.float32) ** self.beta)
-
-
-def days_of_newest(data: Dataset, share: float) -> float:
-    """How far back that share of the events reaches: a second at least."""
-    times = require_times(data.histories, Trending.name)
-    seconds = float(times.max() - np.quantile(times, 1 - share)) if len(times) else 0.0
-    return min(max(seconds, 1.0) / DAY, MOST_DAYS)
+        recent = likes.with_values(likes.values * np.exp2(-halvings)).column_sums()
+        return Tally(self, recent / (data.histories.item_counts + 1).astype(np.float32) ** self.beta)
 
 
 @dataclass(frozen=True, eq=False)

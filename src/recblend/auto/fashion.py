@@ -1,4 +1,4 @@
-"""Time as the share of the log that has passed, so that a busy week and a quiet year can be compared."""
+"""Signals of what was in fashion: while the user was active, and lately among the users of the same items."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -6,37 +6,18 @@ from typing import Annotated
 import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints
+from recblend.data.clock import Clock
 from recblend.data.dataset import Dataset
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.products import dot_rows
-from recblend.kernels.searching import count_up_to
 from recblend.kernels.sparse import Sparse, row_of_entries
-from recblend.record import Record
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.links import LinkScorer, SparseLinks
 from recblend.scoring.protocol import Scorer
 from recblend.scoring.queries import Queries, Weighting
 
-TICKS, PERIODS = 1024, 256
-TIMES_SAMPLED = 2**18
+PERIODS = 256
 RECENT = 0.02  # a half-life, in shares of the log
-
-
-@dataclass(frozen=True, eq=False)
-class Clock(Record):
-    ticks: Annotated[Doubles, "ticks"]
-
-    @classmethod
-    def of(cls, times: Doubles) -> "Clock":
-        ordered = np.sort(np.append(times[:: 1 + len(times) // TIMES_SAMPLED], times.max(initial=0)))
-        return cls(ordered[np.linspace(0, len(ordered) - 1, TICKS).astype(np.int64)])
-
-    def read(self, times: Doubles) -> Floats:
-        """From 0 at the first event to 1 at the last."""
-        return np.divide(count_up_to(self.ticks, times), len(self.ticks), dtype=np.float32)
-
-    def is_sound(self) -> bool:
-        return len(self.ticks) > 0
 
 
 @dataclass(frozen=True, eq=False)

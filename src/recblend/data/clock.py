@@ -1,0 +1,29 @@
+"""Time as the share of the log that has passed, so that a busy week and a quiet year can be compared."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from recblend.arrays import Doubles, Floats
+from recblend.kernels.searching import count_up_to
+from recblend.record import Record
+
+TICKS, TIMES_SAMPLED = 1024, 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Clock(Record):
+    ticks: Annotated[Doubles, "ticks"]
+
+    @classmethod
+    def of(cls, times: Doubles) -> "Clock":
+        ordered = np.sort(np.append(times[:: 1 + len(times) // TIMES_SAMPLED], times.max(initial=0)))
+        return cls(ordered[np.linspace(0, len(ordered) - 1, TICKS).astype(np.int64)])
+
+    def read(self, times: Doubles) -> Floats:
+        """From 0 at the first event to 1 at the last."""
+        return np.divide(count_up_to(self.ticks, times), len(self.ticks), dtype=np.float32)
+
+    def is_sound(self) -> bool:
+        return len(self.ticks) > 0
