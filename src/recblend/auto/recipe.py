@@ -30,6 +30,7 @@ from recblend.scoring.settings import setting
 from recblend.scoring.topk import MOST_ITEMS_FOR_DENSE_PASSES, top_k
 
 T = TypeVar("T")
+Lessons = list[Lesson | None]
 
 TEACHING_STREAM = 105
 EFFORT, MOST_CUTS = 1.3e6, 8
@@ -54,21 +55,21 @@ class Auto(Model):
 
     def fit(self, data: Dataset) -> Ranking:
         with threads(None):
-            plan, returning, visiting = self.rehearse(data)
+            plan, returning, updated, visiting = self.rehearse(data)
             ratings = fit_rating_predictor(data) if data.feedback.has_ratings else None
             shared = Shared.of(data, None)._replace(predictor=ratings.base if isinstance(ratings, Mended) else ratings)
             evidence = self.evidence(plan, data, shared)
             rng, report = data.rng(TEACHING_STREAM), []
             counts = data.histories.item_counts.astype(np.float32)
 
-            def taught(case: str, lessons: list[Lesson | None], known: Evidence, steadying: float = 0.0) -> Ranker:
+            def taught(case: str, lessons: Lessons, known: Evidence, steadying: float = 0.0) -> Ranker:
                 lesson = Lesson.joined(lessons)
                 lessons.clear()
                 ranker, verdict = teach(lesson, known, rng, steadying)
                 report.append(f"  {case}: {verdict or 'too few to learn from, so a fixed blend'}.")
                 return ranker
 
-            steadying, for_visitors, newcomers = 0.3 if plan.split == "future" else 0.0, None, None
+            steadying, for_visitors, newcomers, for_stale = 0.3 if plan.split == "future" else 0.0, None, None, None
             if data.has_times:
                 for_users = taught("known users", returning, evidence, steadying)
                 for_visitors = taught("visitors", visiting, evidence.timeless)
@@ -80,31 +81,40 @@ class Auto(Model):
                 of_new = teachers.evidence(data, self.shortlist)
                 for_new = taught("new items", self._rehearse_new_items(data, rater), of_new, 0.7)
                 newcomers = Newcomers.of(teachers, of_new, for_new, handicaps(data), data)
+            if plan.split == "future":
+                for_stale = taught("known users, after updates", updated, evidence, steadying)
         names = ", ".join(dict.fromkeys(signal.name.partition(",")[0] for signal in evidence.signals))
         lines = f"Signals: {names}.", f"NDCG@10 in validation, holding out {SPLITS[plan.split]}:", *report
-        return Ranking(evidence, for_users, for_visitors, newcomers, ratings, counts, lines)
+        return Ranking(evidence, for_users, for_visitors, newcomers, ratings, counts, lines, for_stale)
 
-    def rehearse(self, data: Dataset) -> tuple[Plan, list[Lesson | None], list[Lesson | None]]:
+    def rehearse(self, data: Dataset) -> tuple[Plan, Lessons, Lessons, Lessons]:
+        """The lessons of returning users, of the same after updates, and of visitors."""
         plan, cuts = Plan.of(data, split_for(data), self.members), _cuts_affordable(data)
         most = self.lists // max(cuts, 2)
         if not plan.is_large and _is_like((first := Rehearsal.of(data, plan.split, 0, most).returning).train, data):
             plan = _with_best_penalties(plan, first)
 
-        def lessons(number: int) -> list[Lesson | None]:
-            """That of returning users, then those of visitors."""
+        def after_updates(evidence: Evidence, number: int) -> Lesson | None:
+            cut = Rehearsal.of(data, plan.split, number, most, updated=True).returning
+            extended = replace(evidence.extend(cut.train), pool=cut.train.histories.item_counts > 0)
+            return Lesson.of(extended, cut, most // 2 if plan.is_large else most)
+
+        def lessons(number: int) -> Lessons:
             rehearsal = Rehearsal.of(data, plan.split, number, most)
             if not _is_like(rehearsal.returning.train, data):
-                return [None]
+                return [None, None]
             evidence = self.evidence(plan, rehearsal.returning.train)
             visitors = np.count_nonzero(rehearsal.visitors.held_out.lengths > 1)
             draws = number * MOST_DRAWS + np.arange(np.clip(most // (2 * visitors + 1), 1, MOST_DRAWS))
             visits = (Lesson.of(evidence.timeless, rehearsal.visits(draw), most // 2) for draw in draws.tolist())
-            return [Lesson.of(evidence, rehearsal.returning, most), *visits]
+            updated = after_updates(evidence, number) if plan.split == "future" else None
+            return [Lesson.of(evidence, rehearsal.returning, most), updated, *visits]
 
         by_cut = _for_each_cut(lessons, cuts, "Rehearsing with users and visitors")
-        return plan, [own[0] for own in by_cut], [lesson for own in by_cut for lesson in own[1:]]
+        visiting = [lesson for own in by_cut for lesson in own[2:]]
+        return plan, [own[0] for own in by_cut], [own[1] for own in by_cut], visiting
 
-    def _rehearse_new_items(self, data: Dataset, rater: FM | None) -> list[Lesson | None]:
+    def _rehearse_new_items(self, data: Dataset, rater: FM | None) -> Lessons:
         cuts = min(NEW_ITEM_PARTS, 1 + _cuts_affordable(data))
 
         def lesson(number: int) -> Lesson | None:

@@ -14,6 +14,7 @@ TOLD = (1, 2, 3, 3, 4, 5, 8, 12, 25)  # how many items a simulated visitor tells
 TELL_DISLIKES = 0.25  # the share of visitors who do
 NEW_ITEM_PARTS, MOST_NEW_ITEMS = 6, 4000
 FEWEST_USERS_FOR_FUTURE = 500
+UPDATES = 0.04, 0.02, 0.08  # the share of the log that successive cuts take in after training
 
 
 def split_for(data: Dataset) -> Validation:
@@ -37,12 +38,13 @@ class Rehearsal:
     visitors: Cut  # all their events are held out
 
     @classmethod
-    def of(cls, data: Dataset, split: Validation, number: int, most_users: int) -> "Rehearsal":
+    def of(cls, data: Dataset, split: Validation, number: int, most_users: int, updated: bool = False) -> "Rehearsal":
+        """An `updated` one, for the `future` split, is the same cut with some more of the log behind it."""
         histories, users = data.histories, data.histories.users
         judgeable = max(int((histories.lengths > 1).sum()), 1)
         places = data.rng(VISITORS).permutation(data.n_users) / data.n_users
         visiting = ((places - number * VISITOR_SHARE) % 1 < min(VISITOR_SHARE, most_users / judgeable))[users]
-        hidden, later = _window(data, split, number, -(-judgeable // most_users))
+        hidden, later = _window(data, split, number, -(-judgeable // most_users), updated)
         train = data.without(hidden | later | visiting)
         returning = Cut(train, train.histories, histories.where(hidden & ~visiting))
         return cls(returning, Cut(train, train.histories, histories.where(visiting & ~later)))
@@ -60,11 +62,12 @@ class Rehearsal:
         return Cut(train, replace(theirs.where(told), times=None), theirs.where(~told))
 
 
-def _window(data: Dataset, split: Validation, number: int, groups: int) -> tuple[Flags, Flags]:
+def _window(data: Dataset, split: Validation, number: int, groups: int, updated: bool) -> tuple[Flags, Flags]:
     """The events to hold out, and those after them. Successive cuts take turns among users, then go back in time."""
     histories, rng = data.histories, data.rng(EVENTS, number)
     if split == "future":
         times, origin = require_times(histories, split), 1 - FUTURE_SHARE * (1 + number / 2)
+        origin += UPDATES[number % len(UPDATES)] if updated else 0
         start, end = np.quantile(times, [origin, min(origin + FUTURE_SHARE, 1)])
         return (times > start) & (times <= end), times > end
     chosen = (data.rng(GROUPS).integers(groups, size=data.n_users) == number % groups)[histories.users]

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from recblend.arrays import Floats, Ints
+from recblend.arrays import Flags, Floats, Ints
 from recblend.auto.evidence import Evidence, Shortlists
 from recblend.auto.newcomers import Teachers
 from recblend.auto.ranker import Ranker
@@ -29,6 +29,7 @@ from recblend.scoring.topk import best_eligible
 SIGNALS_TRACED, ITEMS_TRACED = 4, 3
 MOST_CONTENDERS = 10_000
 CONTENT_IN_SIMILARITY = 0.7
+STALE_GROWTH = 1.01  # of the log since training
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,8 @@ class Ranking(Scorer):
     ratings: Scorer | None
     counts: Annotated[Floats, "items"]  # of events in training
     lines: tuple[str, ...]
+    stale_ranker: Ranker | None = None  # knows how far to trust signals that the log has moved on from
+    met: Annotated[Flags | None, "items"] = None  # the items with events, once it is that ranker's turn
 
     @property
     def summary(self) -> tuple[str, ...]:
@@ -109,7 +112,10 @@ class Ranking(Scorer):
     def _ranked(self, queries: Queries) -> list[Ranked]:
         """For queries that all have a history, or all have none."""
         histories, stages = queries.histories, [(self.evidence, self.ranker)]
-        if self.timeless_ranker is not None and (histories.times is None or not len(histories.times)):
+        is_timed = histories.times is not None and len(histories.times) > 0
+        if is_timed and self.met is not None:
+            return self._stale._ranked(queries)
+        if self.timeless_ranker is not None and not is_timed:
             stages = [(self.evidence.timeless, self.timeless_ranker)]
         if (new := self.newcomers) is not None:
             is_filled = np.count_nonzero(self.evidence.allowed(queries)) >= self.evidence.length
@@ -123,6 +129,15 @@ class Ranking(Scorer):
                 scores += bonus
             ranked.append(Ranked(evidence, ranker, shortlists, scores))
         return ranked
+
+    @cached_property
+    def _stale(self) -> "Ranking":
+        """That ranker has also learned what a new item's events say, so it takes over from content at the first."""
+        assert self.stale_ranker is not None and self.met is not None
+        known, new = replace(self.evidence, pool=self.met), self.newcomers
+        if new is not None:
+            new = replace(new, evidence=replace(new.evidence, pool=new.evidence.pool & ~self.met))
+        return replace(self, evidence=known, ranker=self.stale_ranker, newcomers=new, met=None)
 
     def _bonuses(self, queries: Queries, evidence: Evidence, items: Ints) -> Iterator[tuple[Label, Floats]]:
         """What no held-out event can teach."""
@@ -206,9 +221,11 @@ class Ranking(Scorer):
         return np.divide(np.nan_to_num(als.factors), als.diagonal, dtype=np.float32)
 
     def extend(self, data: Dataset) -> Self:
-        grown, new = super().extend(data), self.newcomers
+        new, met = self.newcomers, data.histories.item_counts > 0
+        is_stale = len(data.histories.items) > STALE_GROWTH * np.nansum(self.counts, dtype=np.float64)
+        grown = replace(super().extend(data), met=met if is_stale and self.stale_ranker is not None else None)
         if new is None:  # With no content to go by, an item joins the others at its first event.
-            return replace(grown, evidence=replace(grown.evidence, pool=data.histories.item_counts > 0))
+            return replace(grown, evidence=replace(grown.evidence, pool=met))
         teachers, evidence = new.teachers, new.evidence
         if data.catalogue is not teachers.ridge.catalogue:
             teachers = teachers.extend(data)
@@ -216,9 +233,14 @@ class Ranking(Scorer):
         return replace(grown, newcomers=Newcomers.of(teachers, evidence, new.ranker, new.handicaps, data))
 
     def is_sound(self) -> bool:
-        fits = len(self.evidence.labels) == len(self.ranker.weights)
-        timeless = self.timeless_ranker
-        return fits and (timeless is None or len(self.evidence.timeless.labels) == len(timeless.weights))
+        if self.met is not None and self.stale_ranker is None:
+            return False
+        cases = (
+            (self.evidence, self.ranker),
+            (self.evidence, self.stale_ranker),
+            (self.evidence.timeless, self.timeless_ranker),
+        )
+        return all(ranker is None or len(evidence.labels) == len(ranker.weights) for evidence, ranker in cases)
 
 
 def _side_by_side(ranked: list[Ranked]) -> tuple[Ints, Floats]:

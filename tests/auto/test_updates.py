@@ -1,0 +1,70 @@
+"""`auto` after a good part of the log has come in by `update`, where items come into fashion and go."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import recblend as rb
+from recblend.auto.rehearsals import Rehearsal
+
+QUICK = rb.Auto(shortlist=60, lists=3000)
+DAY, START = 86_400, 1_700_000_000
+TRAINED, UPDATED = START + 85 * DAY, START + 95 * DAY
+
+
+@pytest.fixture(scope="module")
+def log():
+    """Each of 300 items sells for about ten days, mostly to one of four tastes. Nothing says which will be a hit."""
+    rng, count = np.random.default_rng(0), 20_000
+    launches, sizes = rng.uniform(0, 105, 300), rng.lognormal(0, 1, 300)
+    items = rng.choice(300, count, p=sizes / sizes.sum())
+    users = 4 * rng.integers(200, size=count) + np.where(
+        rng.random(count) < 0.7, items % 4, rng.integers(4, size=count)
+    )
+    times = START + (DAY * (launches[items] + rng.exponential(10, count))).astype(np.int64)
+    events = pl.DataFrame({"user": users, "item": items, "timestamp": times}).sort("timestamp")
+    catalogue = pl.DataFrame({"item": range(300), "genres": [f"genre {item % 4}" for item in range(300)]})
+    return events.unique(["user", "item"], keep="first", maintain_order=True), catalogue
+
+
+def between(events, start, end):
+    return events.filter(pl.col("timestamp").is_between(start, end, closed="right"))
+
+
+@pytest.fixture(scope="module")
+def trained(log):
+    return rb.train(rb.load(between(log[0], 0, TRAINED), log[1]), QUICK, split="future")
+
+
+@pytest.fixture(scope="module")
+def updated(trained, log):
+    return trained.update(between(log[0], TRAINED, UPDATED))
+
+
+def test_updates_keep_most_of_what_retraining_gives_and_beat_trending(updated, log):
+    def hits(rec):
+        return len(rec.recommend(range(800)).join(between(log[0], UPDATED, UPDATED + 10 * DAY), on=["user", "item"]))
+
+    data = rb.load(between(log[0], 0, UPDATED), log[1])
+    assert hits(updated) > 0.9 * hits(rb.train(data, QUICK, split="future"))
+    assert hits(updated) > 1.1 * hits(rb.train(data, "trending"))
+
+
+def test_updates_in_steps_and_a_saved_copy_answer_alike(trained, updated, log, tmp_path):
+    middle = TRAINED + DAY // 4
+    trained.update(between(log[0], TRAINED, middle)).update(between(log[0], middle, UPDATED)).save(tmp_path / "model")
+    assert rb.Recommender.load(tmp_path / "model").recommend(range(50)).equals(updated.recommend(range(50)))
+
+
+def test_every_unseen_item_is_listed_once_and_explained_in_full(updated, log):
+    listed, seen = updated.recommend([1], k=300), between(log[0], 0, UPDATED).filter(user=1)["item"]
+    assert sorted(listed["item"]) == sorted(set(range(300)) - set(seen))
+    for item, score in listed.select("item", "score").gather_every(30).rows():
+        assert updated.explain(1, item)["amount"].sum() == pytest.approx(score, abs=1e-3)
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_a_rehearsed_update_adds_only_events_from_before_those_that_it_holds_out(log, number):
+    data = rb.load(log[0])
+    before, after = (Rehearsal.of(data, "future", number, 1000, updated).returning for updated in (False, True))
+    assert before.train.histories.times.max() < after.train.histories.times.max() < after.held_out.times.min()
