@@ -4,14 +4,8 @@ import argparse
 from pathlib import Path
 
 import recblend as rb
+from benchmarks.public import DATA, public_data
 from recblend.evaluation.wording import standing, with_margin
-
-# Interactions, and tables of items.
-DATA = {
-    "ml-latest-small": ("ratings.csv", ["movies.csv", "tags.csv"]),
-    "movietweetings-100k": ("ratings.dat", ["movies.dat"]),
-    "online-retail": ("transactions.csv.gz", []),
-}
 
 
 def main() -> None:
@@ -23,8 +17,8 @@ def main() -> None:
     default = rb.Weighted()
     members = [member.model.name for member in default.members]
     print(f"| data | tuned | 0.6/0.4 | {' | '.join(f'its {name} alone' for name in members)} |\n|{' --- |' * 5}")
-    for name, (events, items) in DATA.items():
-        data = rb.load(options.folder / name / events, [options.folder / name / table for table in items] or None)
+    for name in DATA:
+        data = public_data(options.folder, name)
         tuned = rb.tune(data, default, trials=options.trials, seed=options.seed).model
         models = {"tuned": tuned, "default": default} | {member.model.name: member.model for member in tuned.members}
         figures = {figure.model: figure for figure in rb.evaluate(data, models, seed=options.seed).ranked}

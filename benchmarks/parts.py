@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import recblend as rb
-from benchmarks.blending import DATA
+from benchmarks.public import DATA, print_marks, public_data
 from recblend.auto.lessons import Lesson
 from recblend.auto.teaching import teach
 from recblend.auto.traits import Label
@@ -30,7 +30,7 @@ PARTS: dict[str, Callable[[Label], bool]] = {
 
 def marks_on(data: rb.Dataset) -> dict[str, float]:
     cut, model = Folds("next").cut(data), rb.Auto()
-    plan, lessons, _ = model.rehearse(cut.train)
+    plan, lessons, *_ = model.rehearse(cut.train)
     evidence = model.evidence(plan, cut.train)
     lesson, test = Lesson.joined(lessons), Lesson.of(evidence, cut, most=data.n_users)
     marks = {
@@ -49,13 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.parts", description=__doc__)
     parser.add_argument("folder", type=Path, help=f"holds the folders {', '.join(DATA)}")
     folder = parser.parse_args().folder
-    columns = [
-        marks_on(rb.load(folder / name / events, [folder / name / table for table in items] or None))
-        for name, (events, items) in DATA.items()
-    ]
-    print(f"| NDCG@10 | {' | '.join(DATA)} |\n|{' --- |' * (1 + len(DATA))}")
-    for name in columns[0]:
-        print(f"| {name} | {' | '.join(f'{marks[name]:.3f}' for marks in columns)} |")
+    print_marks("NDCG@10", {name: marks_on(public_data(folder, name)) for name in DATA})
 
 
 if __name__ == "__main__":
