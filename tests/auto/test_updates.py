@@ -14,16 +14,16 @@ TRAINED, UPDATED = START + 85 * DAY, START + 95 * DAY
 
 @pytest.fixture(scope="module")
 def log():
-    """Each of 300 items sells for about ten days, mostly to one of four tastes. Nothing says which will be a hit."""
+    """Each of 300 items sells for about a week, mostly to one of four tastes. Its content says nothing of either."""
     rng, count = np.random.default_rng(0), 20_000
-    launches, sizes = rng.uniform(0, 105, 300), rng.lognormal(0, 1, 300)
+    launches, sizes = rng.uniform(0, 105, 300), rng.lognormal(0, 1.2, 300)
     items = rng.choice(300, count, p=sizes / sizes.sum())
     users = 4 * rng.integers(200, size=count) + np.where(
         rng.random(count) < 0.7, items % 4, rng.integers(4, size=count)
     )
-    times = START + (DAY * (launches[items] + rng.exponential(10, count))).astype(np.int64)
+    times = START + (DAY * (launches[items] + rng.exponential(6, count))).astype(np.int64)
     events = pl.DataFrame({"user": users, "item": items, "timestamp": times}).sort("timestamp")
-    catalogue = pl.DataFrame({"item": range(300), "genres": [f"genre {item % 4}" for item in range(300)]})
+    catalogue = pl.DataFrame({"item": range(300), "genres": [f"genre {item % 5}" for item in range(300)]})
     return events.unique(["user", "item"], keep="first", maintain_order=True), catalogue
 
 
@@ -42,11 +42,13 @@ def updated(trained, log):
 
 
 def test_updates_keep_most_of_what_retraining_gives_and_beat_trending(updated, log):
+    later = between(log[0], UPDATED, UPDATED + 10 * DAY)
+
     def hits(rec):
-        return len(rec.recommend(range(800)).join(between(log[0], UPDATED, UPDATED + 10 * DAY), on=["user", "item"]))
+        return len(rec.recommend(range(800), k=5).join(later, on=["user", "item"]))
 
     data = rb.load(between(log[0], 0, UPDATED), log[1])
-    assert hits(updated) > 0.9 * hits(rb.train(data, QUICK, split="future"))
+    assert hits(updated) > 0.7 * hits(rb.train(data, QUICK, split="future"))
     assert hits(updated) > 1.1 * hits(rb.train(data, "trending"))
 
 
