@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import recblend as rb
-from recblend.auto.rehearsals import Rehearsal
+from recblend.auto.rehearsals import Rehearsal, after_updates
 
 QUICK = rb.Auto(shortlist=60, lists=3000)
 DAY, START = 86_400, 1_700_000_000
@@ -66,7 +66,10 @@ def test_every_unseen_item_is_listed_once_and_explained_in_full(updated, log):
 
 
 @pytest.mark.parametrize("number", range(4))
-def test_a_rehearsed_update_adds_only_events_from_before_those_that_it_holds_out(log, number):
-    data = rb.load(log[0])
-    before, after = (Rehearsal.of(data, "future", number, 1000, updated).returning for updated in (False, True))
-    assert before.train.histories.times.max() < after.train.histories.times.max() < after.held_out.times.min()
+def test_a_rehearsed_update_adds_earlier_events_than_it_holds_out_and_keeps_the_vocabulary(log, number):
+    tags = log[0].select("user", "item", tag=pl.format("tag{}", pl.col("item") // 2))
+    data = rb.load(log[0], [log[1], tags])
+    before = Rehearsal.of(data, "future", number, 1000).returning.train
+    after = after_updates(data, before, number, 1000)
+    assert before.histories.times.max() < after.train.histories.times.max() < after.held_out.times.min()
+    assert after.train.catalogue.features.width == before.catalogue.features.width < data.catalogue.features.width

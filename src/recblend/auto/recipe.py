@@ -13,7 +13,7 @@ from recblend.auto.mending import Mended
 from recblend.auto.newcomers import Teachers
 from recblend.auto.ranker import Ranker
 from recblend.auto.ratings import fit_rating_predictor
-from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, split_for, with_new_items
+from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, after_updates, split_for, with_new_items
 from recblend.auto.scorer import Newcomers, Ranking
 from recblend.auto.signals import Plan, Shared
 from recblend.auto.teaching import teach
@@ -90,24 +90,23 @@ class Auto(Model):
     def rehearse(self, data: Dataset) -> tuple[Plan, Lessons, Lessons, Lessons]:
         """The lessons of returning users, of the same after updates, and of visitors."""
         plan, cuts = Plan.of(data, split_for(data), self.members), _cuts_affordable(data)
-        most = self.lists // max(cuts, 2)
+        most, is_live = self.lists // max(cuts, 2), plan.split == "future"
         if not plan.is_large and _is_like((first := Rehearsal.of(data, plan.split, 0, most).returning).train, data):
             plan = _with_best_penalties(plan, first)
 
-        def after_updates(evidence: Evidence, number: int) -> Lesson | None:
-            cut = Rehearsal.of(data, plan.split, number, most, updated=True).returning
+        def stale_lesson(evidence: Evidence, cut: Cut) -> Lesson | None:
             extended = replace(evidence.extend(cut.train), pool=cut.train.histories.item_counts > 0)
             return Lesson.of(extended, cut, most // 2 if plan.is_large else most)
 
         def lessons(number: int) -> Lessons:
             rehearsal = Rehearsal.of(data, plan.split, number, most)
-            if not _is_like(rehearsal.returning.train, data):
+            if not _is_like(train := rehearsal.returning.train, data):
                 return [None, None]
-            evidence = self.evidence(plan, rehearsal.returning.train)
+            evidence = self.evidence(plan, train)
             visitors = np.count_nonzero(rehearsal.visitors.held_out.lengths > 1)
             draws = number * MOST_DRAWS + np.arange(np.clip(most // (2 * visitors + 1), 1, MOST_DRAWS))
             visits = (Lesson.of(evidence.timeless, rehearsal.visits(draw), most // 2) for draw in draws.tolist())
-            updated = after_updates(evidence, number) if plan.split == "future" else None
+            updated = stale_lesson(evidence, after_updates(data, train, number, most)) if is_live else None
             return [Lesson.of(evidence, rehearsal.returning, most), updated, *visits]
 
         by_cut = _for_each_cut(lessons, cuts, "Rehearsing with users and visitors")

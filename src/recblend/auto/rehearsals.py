@@ -38,13 +38,13 @@ class Rehearsal:
     visitors: Cut  # all their events are held out
 
     @classmethod
-    def of(cls, data: Dataset, split: Validation, number: int, most_users: int, updated: bool = False) -> "Rehearsal":
-        """An `updated` one, for the `future` split, is the same cut with some more of the log behind it."""
+    def of(cls, data: Dataset, split: Validation, number: int, most_users: int, delay: float = 0.0) -> "Rehearsal":
+        """`delay` moves a cut of the `future` split on by that share of the log."""
         histories, users = data.histories, data.histories.users
         judgeable = max(int((histories.lengths > 1).sum()), 1)
         places = data.rng(VISITORS).permutation(data.n_users) / data.n_users
         visiting = ((places - number * VISITOR_SHARE) % 1 < min(VISITOR_SHARE, most_users / judgeable))[users]
-        hidden, later = _window(data, split, number, -(-judgeable // most_users), updated)
+        hidden, later = _window(data, split, number, -(-judgeable // most_users), delay)
         train = data.without(hidden | later | visiting)
         returning = Cut(train, train.histories, histories.where(hidden & ~visiting))
         return cls(returning, Cut(train, train.histories, histories.where(visiting & ~later)))
@@ -62,12 +62,11 @@ class Rehearsal:
         return Cut(train, replace(theirs.where(told), times=None), theirs.where(~told))
 
 
-def _window(data: Dataset, split: Validation, number: int, groups: int, updated: bool) -> tuple[Flags, Flags]:
+def _window(data: Dataset, split: Validation, number: int, groups: int, delay: float) -> tuple[Flags, Flags]:
     """The events to hold out, and those after them. Successive cuts take turns among users, then go back in time."""
     histories, rng = data.histories, data.rng(EVENTS, number)
     if split == "future":
-        times, origin = require_times(histories, split), 1 - FUTURE_SHARE * (1 + number / 2)
-        origin += UPDATES[number % len(UPDATES)] if updated else 0
+        times, origin = require_times(histories, split), 1 - FUTURE_SHARE * (1 + number / 2) + delay
         start, end = np.quantile(times, [origin, min(origin + FUTURE_SHARE, 1)])
         return (times > start) & (times <= end), times > end
     chosen = (data.rng(GROUPS).integers(groups, size=data.n_users) == number % groups)[histories.users]
@@ -79,6 +78,12 @@ def _window(data: Dataset, split: Validation, number: int, groups: int, updated:
         left, hidden = chosen & ~later, np.zeros_like(chosen)
         hidden[left] = latest_events(histories.where(left), rng)
     return hidden, later
+
+
+def after_updates(data: Dataset, trained: Dataset, number: int, most_users: int) -> Cut:
+    """The `future` cut that left `trained`, with more of the log behind it. The catalogue keeps its vocabulary."""
+    cut = Rehearsal.of(data, "future", number, most_users, UPDATES[number % len(UPDATES)]).returning
+    return replace(cut, train=replace(cut.train, catalogue=trained.catalogue))
 
 
 def with_new_items(data: Dataset, number: int) -> Cut:
