@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints
-from recblend.data.clock import Clock
+from recblend.data.clock import Clock, ages_in_log
 from recblend.data.dataset import Dataset
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.products import dot_rows
@@ -68,10 +68,7 @@ def trending_among_peers(data: Dataset) -> LinkScorer:
     """Links each item to what its users have liked of late."""
     histories = data.histories
     assert histories.times is not None
-    ages, likes = (
-        1 - Clock.of(histories.times).read(histories.times),
-        Weighting("positive").matrix(histories, data.feedback),
-    )
+    ages, likes = ages_in_log(histories.times), Weighting("positive").matrix(histories, data.feedback)
     recent = likes.with_values(likes.values * np.exp2(-ages / RECENT)).where(ages < 6 * RECENT)
     seen = Weighting("seen").matrix(histories, data.feedback).scaled(rows=np.maximum(histories.lengths, 1) ** -0.5)
     links = strongest_products(seen.transposed(), recent, 200, row_norms=seen.column_sums() + 2)

@@ -82,8 +82,8 @@ def _window(data: Dataset, split: Validation, number: int, groups: int, delay: f
 
 def after_updates(data: Dataset, trained: Dataset, number: int, most_users: int) -> Cut:
     """The `future` cut that left `trained`, with more of the log behind it. The catalogue keeps its vocabulary."""
-    cut = Rehearsal.of(data, "future", number, most_users, UPDATES[number % len(UPDATES)]).returning
-    return replace(cut, train=replace(cut.train, catalogue=trained.catalogue))
+    same_content = replace(data, catalogue=trained.catalogue)  # A later cut hides no tag that this still holds.
+    return Rehearsal.of(same_content, "future", number, most_users, UPDATES[number % len(UPDATES)]).returning
 
 
 def with_new_items(data: Dataset, number: int) -> Cut:

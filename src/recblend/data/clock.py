@@ -27,3 +27,8 @@ class Clock(Record):
 
     def is_sound(self) -> bool:
         return len(self.ticks) > 0
+
+
+def ages_in_log(times: Doubles) -> Floats:
+    """The share of these events that came after each."""
+    return 1 - Clock.of(times).read(times)

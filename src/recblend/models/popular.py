@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from recblend.arrays import Floats, Ints
-from recblend.data.clock import Clock
+from recblend.data.clock import ages_in_log
 from recblend.data.dataset import Dataset
 from recblend.data.splits import require_times
 from recblend.errors import DataError
@@ -48,7 +48,7 @@ class Trending(Model):
         if self.half_life_days:
             halvings = (times.max(initial=0) - times) / (self.half_life_days * DAY)
         else:  # By the calendar, one event after a pause would outweigh all before it.
-            halvings = (1 - Clock.of(times).read(times)) / self.half_life_share
+            halvings = ages_in_log(times) / self.half_life_share
         likes = Weighting().matrix(data.histories, data.feedback)
         recent = likes.with_values(likes.values * np.exp2(-halvings)).column_sums()
         return Tally(self, recent / (data.histories.item_counts + 1).astype(np.float32) ** self.beta)
