@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recblend.arrays import Flags
 from recblend.data.dataset import Dataset, Validation
-from recblend.data.splits import FUTURE_SHARE, TEST_SHARE, Cut, latest_events, new_items_cut, require_times
+from recblend.data.splits import TEST_SHARE, Cut, new_items_cut
+from recblend.data.windows import FUTURE_SHARE, Window
 
 VISITORS, GROUPS, EVENTS, TELLING, ITEMS = range(110, 115)  # random streams
 VISITOR_SHARE = 1 / 8
@@ -22,7 +22,7 @@ def split_for(data: Dataset) -> Validation:
     times = data.histories.times
     if data.split is not None or times is None or not len(times):
         return data.validation
-    late = data.histories.matrix(times > np.quantile(times, 1 - FUTURE_SHARE)).row_sums()
+    late = Window.future(data).held_out.lengths
     returning = np.count_nonzero((late > 0) & (late < data.histories.lengths))
     return "future" if returning >= FEWEST_USERS_FOR_FUTURE else "next"
 
@@ -40,14 +40,13 @@ class Rehearsal:
     @classmethod
     def of(cls, data: Dataset, split: Validation, number: int, most_users: int, delay: float = 0.0) -> "Rehearsal":
         """`delay` moves a cut of the `future` split on by that share of the log."""
-        histories, users = data.histories, data.histories.users
-        judgeable = max(int((histories.lengths > 1).sum()), 1)
-        places = data.rng(VISITORS).permutation(data.n_users) / data.n_users
-        visiting = ((places - number * VISITOR_SHARE) % 1 < min(VISITOR_SHARE, most_users / judgeable))[users]
-        hidden, later = _window(data, split, number, -(-judgeable // most_users), delay)
-        train = data.without(hidden | later | visiting)
-        returning = Cut(train, train.histories, histories.where(hidden & ~visiting))
-        return cls(returning, Cut(train, train.histories, histories.where(visiting & ~later)))
+        judgeable = max(int((data.histories.lengths > 1).sum()), 1)
+        window = _window(data, split, number, -(-judgeable // most_users), delay)
+        pairs, places = window.pairs, data.rng(VISITORS).permutation(data.n_users) / data.n_users
+        visiting = ((places - number * VISITOR_SHARE) % 1 < min(VISITOR_SHARE, most_users / judgeable))[pairs.users]
+        train = window.before(visiting)
+        returning = Cut(train, train.histories, pairs.where(window.hidden & ~visiting))
+        return cls(returning, Cut(train, train.histories, pairs.where(visiting & ~window.later)))
 
     def visits(self, draw: int) -> Cut:
         """Each visitor tells of a few of their items, with no times."""
@@ -62,22 +61,15 @@ class Rehearsal:
         return Cut(train, replace(theirs.where(told), times=None), theirs.where(~told))
 
 
-def _window(data: Dataset, split: Validation, number: int, groups: int, delay: float) -> tuple[Flags, Flags]:
-    """The events to hold out, and those after them. Successive cuts take turns among users, then go back in time."""
-    histories, rng = data.histories, data.rng(EVENTS, number)
+def _window(data: Dataset, split: Validation, number: int, groups: int, delay: float) -> Window:
+    """Successive cuts take turns among users, then go back in time."""
     if split == "future":
-        times, origin = require_times(histories, split), 1 - FUTURE_SHARE * (1 + number / 2) + delay
-        start, end = np.quantile(times, [origin, min(origin + FUTURE_SHARE, 1)])
-        return (times > start) & (times <= end), times > end
-    chosen = (data.rng(GROUPS).integers(groups, size=data.n_users) == number % groups)[histories.users]
-    hidden, later = np.zeros_like(chosen), np.zeros_like(chosen)
-    if split == "random":
-        return chosen & (rng.random(len(chosen)) < TEST_SHARE), later
-    for _ in range(1 + number // groups):
-        later |= hidden
-        left, hidden = chosen & ~later, np.zeros_like(chosen)
-        hidden[left] = latest_events(histories.where(left), rng)
-    return hidden, later
+        opens = 1 - FUTURE_SHARE * (1 + number / 2) + delay
+        return Window.future(data, opens, min(opens + FUTURE_SHARE, 1))
+    chosen, rng = data.rng(GROUPS).integers(groups, size=data.n_users) == number % groups, data.rng(EVENTS, number)
+    if split == "next":
+        return Window.next(data, rng, number // groups, chosen)
+    return Window.marked(data, chosen[data.histories.users] & (rng.random(len(data.histories.items)) < TEST_SHARE))
 
 
 def after_updates(data: Dataset, trained: Dataset, number: int, most_users: int) -> Cut:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Flags
+from recblend.arrays import Doubles, Flags, Floats, Ints
 from recblend.data.catalogue import Catalogue
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
@@ -41,6 +41,8 @@ class Dataset(Record):
     seed: int = 0  # of every random choice made in learning from this data
     split: Validation | None = None  # how a model that validates itself cuts the data
     mark: StoreMark | None = None
+    # Every event, where pairs repeat at known times. Cuts by time need it; a trained model does not keep it.
+    log: Annotated[Histories | None, "users items"] = None
 
     @property
     def n_users(self) -> int:
@@ -65,6 +67,21 @@ class Dataset(Record):
             return None
         return self.mark.withdrawn.find(self.items.values) < 0
 
+    @cached_property
+    def debuts(self) -> Histories:
+        """The histories with each pair at the time of its first event, and not of its last."""
+        if self.log is None or self.log.times is None:
+            return self.histories
+        backwards = replace(self.log, times=-self.log.times).merged()
+        assert backwards.times is not None
+        return replace(backwards, times=-backwards.times).merged()
+
+    def with_log(self, users: Ints, items: Ints, values: Floats, times: Doubles | None) -> "Dataset":
+        """Given the events that the histories were made from. They are kept if the histories have lost any."""
+        if times is None or self.feedback.has_ratings or len(times) == len(self.histories.items):
+            return self
+        return replace(self, log=Histories.as_log(users, items, values, times, self.histories.shape))
+
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
 
@@ -72,7 +89,8 @@ class Dataset(Record):
         """Less the marked events, and less what their users wrote about those items. Positions stay as they are."""
         gone = self.histories.where(hidden)
         catalogue = self.catalogue.without_remarks(self.users.values.gather(gone.users), pl.Series(gone.items))
-        return replace(self, histories=self.histories.where(~hidden), catalogue=catalogue)
+        log = None if self.log is None else self.log.where(~self.log.are_among(gone))
+        return replace(self, histories=self.histories.where(~hidden), catalogue=catalogue, log=log)
 
     def is_sound(self) -> bool:
         heights = len(self.attributes.features), len(self.catalogue.features)

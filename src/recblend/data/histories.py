@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
-from recblend.kernels.grouping import grouped_events
+from recblend.kernels.events import are_among
+from recblend.kernels.grouping import events_by_user, grouped_events
 from recblend.kernels.sparse import (
     Sparse,
     are_sound_rows,
@@ -35,6 +36,11 @@ class Histories(Record):
         """From events in any order. Of a pair's ratings the latest counts (at one moment, the last given);
         its strengths add up, and take the latest time."""
         return cls(*grouped_events(users, items, values, times, shape, has_ratings), shape[1])
+
+    @classmethod
+    def as_log(cls, users: Ints, items: Ints, values: Floats, times: Doubles, shape: tuple[int, int]) -> "Histories":
+        """Unlike any other, its rows keep every event, in the order given."""
+        return cls(*events_by_user(users, items, values, times, shape), shape[1])
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -67,6 +73,14 @@ class Histories(Record):
 
     def where(self, kept: Flags) -> "Histories":
         return self._of_entries(bounds_of_kept(self.indptr, kept), kept)
+
+    def are_among(self, others: "Histories") -> Flags:
+        """Whether the same row of `others`, which may have fewer rows and items, holds each event's item."""
+        return are_among(self.indptr, self.items, others.indptr, others.items, self.n_items)
+
+    def merged(self) -> "Histories":
+        """For a log: each pair once, with its strengths added up."""
+        return Histories.of_events(self.users, self.items, self.values, self.times, self.shape, has_ratings=False)
 
     def _of_entries(self, indptr: Longs, entries: Any) -> "Histories":
         times = None if self.times is None else self.times[entries]

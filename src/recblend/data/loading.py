@@ -126,7 +126,8 @@ def dataset_of(
     sides = [partial(_numbered, events.users, user_facts), partial(_numbered, events.items, item_facts)]
     (users, rows), (items, columns) = run_each(call, sides) if len(values) > THREADED_FROM else map(call, sides)
     histories = Histories.of_events(rows, columns, values, events.times, (len(users), len(items)), has_ratings)
-    return Dataset(users, items, histories, feedback, *catalogues_of(items, item_facts, users, user_facts, reading))
+    data = Dataset(users, items, histories, feedback, *catalogues_of(items, item_facts, users, user_facts, reading))
+    return data.with_log(rows, columns, values, events.times)
 
 
 def catalogues_of(

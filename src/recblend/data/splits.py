@@ -5,14 +5,13 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from recblend.arrays import Doubles, Flags
+from recblend.arrays import Flags
 from recblend.data.dataset import Dataset, Validation
 from recblend.data.histories import Histories
+from recblend.data.windows import FUTURE_SHARE, NEXT_EVENTS, Window
 from recblend.errors import SettingError
 
 TEST_SHARE = 0.2
-FUTURE_SHARE = 0.1
-NEXT_EVENTS = 5
 VISITOR_EVENTS = 3
 MAX_FOLDS = 100
 # Apart from the streams that models draw from, or one that validates itself would pick the test's users and items.
@@ -31,9 +30,13 @@ class Cut:
     candidates: Flags | None = None  # the items that may be listed, where not all
 
     @classmethod
+    def of(cls, window: Window, candidates: Flags | None = None) -> "Cut":
+        train = window.before()
+        return cls(train, train.histories, window.held_out, candidates)
+
+    @classmethod
     def hiding(cls, data: Dataset, hidden: Flags, candidates: Flags | None = None) -> "Cut":
-        train = data.without(hidden)
-        return cls(train, train.histories, data.histories.where(hidden), candidates)
+        return cls.of(Window.marked(data, hidden), candidates)
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,9 @@ class Folds:
         data = replace(data, split=self.split)
         if self.split == "random":
             return Cut.hiding(data, self._part(np.ones(len(histories.items), np.bool_), fold, rng))
-        hidden, later = self._window(histories, fold, rng)
-        train = data.without(hidden | later)
-        return Cut(train, train.histories, histories.where(hidden))
+        if self.split == "next":
+            return Cut.of(Window.next(data, rng, fold))
+        return Cut.of(Window.future(data, 1 - self._window_share * (fold + 1), 1 - self._window_share * fold))
 
     def __str__(self) -> str:
         share = f"a random {TEST_SHARE:.0%}" if self.count == 1 else f"in turn, each of {self.count} random parts"
@@ -84,44 +87,13 @@ class Folds:
         part[among] = places < round(TEST_SHARE * len(places)) if self.count == 1 else places % self.count == fold
         return part
 
-    def _window(self, histories: Histories, fold: int, rng: np.random.Generator) -> tuple[Flags, Flags]:
-        """The events of the fold's window, and those after it."""
-        times = require_times(histories, self.split)
-        if self.split == "future":
-            start, end = np.quantile(times, 1 - self._window_share * np.array([fold + 1, fold]))
-            return (times > start) & (times <= end), times > end
-        hidden, later = latest_events(histories, rng), np.zeros(len(times), np.bool_)
-        for _ in range(fold):
-            later |= hidden
-            hidden = np.zeros_like(later)
-            hidden[~later] = latest_events(histories.where(~later), rng)
-        return hidden, later
 
-
-def validation_cut(data: Dataset, split: Validation | None = None, stream: int = 0) -> Cut:
+def validation_cut(data: Dataset, split: Validation | None = None) -> Cut:
     """One cut in the way that `split`, or else the data, asks for."""
-    return Cut.hiding(data, held_out_events(data.histories, split or data.validation, data.rng(stream)))
-
-
-def held_out_events(histories: Histories, split: Validation, rng: np.random.Generator) -> Flags:
+    split, rng = split or data.validation, data.rng(0)
     if split == "random":
-        return rng.random(len(histories.items)) < TEST_SHARE
-    if split == "future":
-        times = require_times(histories, split)
-        return times > np.quantile(times, 1 - FUTURE_SHARE)
-    return latest_events(histories, rng)
-
-
-def latest_events(histories: Histories, rng: np.random.Generator, count: int = NEXT_EVENTS) -> Flags:
-    """Each user's last `count` events, and never more than half of theirs. Equal times go in random order."""
-    times, users = require_times(histories, "next"), histories.users
-    # Rows are in time order already, so one sort of (moment, noise) shuffles the ties.
-    moment = np.cumsum((np.diff(times, prepend=0.0) != 0) | (np.diff(users, prepend=-1) != 0))
-    order = np.argsort(moment + rng.random(len(times)) / 2)
-    first_hidden = histories.indptr[1:] - np.minimum(count, histories.lengths // 2)
-    hidden = np.empty(len(times), np.bool_)
-    hidden[order] = np.arange(len(times)) >= first_hidden[users]
-    return hidden
+        return Cut.hiding(data, rng.random(len(data.histories.items)) < TEST_SHARE)
+    return Cut.of(Window.next(data, rng) if split == "next" else Window.future(data))
 
 
 def visitors_cut(data: Dataset, visitors: Flags, rng: np.random.Generator, told: int = VISITOR_EVENTS) -> Cut:
@@ -148,9 +120,3 @@ def _without_remarks(data: Dataset, marked: Flags) -> Dataset:
     """People also tag what they have not rated, and hiding events leaves those tags in place."""
     gone = data.catalogue.remarks.filter(marked)
     return replace(data, catalogue=data.catalogue.without_remarks(gone["author"], gone["row"]))
-
-
-def require_times(histories: Histories, split: str) -> Doubles:
-    if histories.times is None:
-        raise SettingError(f"The split '{split}' goes by time, and the data has no times. Use --split random.")
-    return histories.times

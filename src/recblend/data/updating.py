@@ -17,6 +17,7 @@ from recblend.data.loading import Events
 def updated(
     data: Dataset, events: Events | None = None, item_facts: Sequence[Facts] = (), user_facts: Sequence[Facts] = ()
 ) -> Dataset:
+    """The result has no `log`, since answering needs none."""
     users, attributes = _grown(data.users, data.attributes, None if events is None else events.users, user_facts)
     items, catalogue = _grown(data.items, data.catalogue, None if events is None else events.items, item_facts)
     indptr = np.pad(data.histories.indptr, (0, len(users) - data.n_users), "edge")
@@ -27,7 +28,21 @@ def updated(
         if events.has_types and not data.feedback.has_ratings and (values < 0).any():
             histories = _silenced(histories, rows[values < 0], columns[values < 0], -values[values < 0])
         histories = with_events(histories, rows, columns, values, events.times, data.feedback.has_ratings)
-    return replace(data, users=users, items=items, histories=histories, catalogue=catalogue, attributes=attributes)
+    return replace(
+        data, users=users, items=items, histories=histories, catalogue=catalogue, attributes=attributes, log=None
+    )
+
+
+def for_training(data: Dataset, events: Events) -> Dataset:
+    """As `updated`, but with a log. The events have users, times, and values in the data's own terms."""
+    assert events.users is not None and events.values is not None
+    grown, old = updated(data, events), data.histories if data.log is None else data.log
+    return grown.with_log(
+        np.concatenate([old.users, grown.users.find(events.users)]),
+        np.concatenate([old.items, grown.items.find(events.items)]),
+        np.concatenate([old.values, events.values]),
+        _joined(old.times, events.times),
+    )
 
 
 def with_events(

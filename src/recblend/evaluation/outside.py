@@ -10,7 +10,7 @@ from recblend.data.histories import Histories
 from recblend.data.loading import Reading, read_facts
 from recblend.data.splits import Cut
 from recblend.errors import DataError
-from recblend.evaluation.truth import Answers, Truth, are_among
+from recblend.evaluation.truth import Answers, Truth
 from recblend.evaluation.wording import counted
 from recblend.kernels.sparse import bounds_of
 
@@ -73,7 +73,7 @@ def _seen(lists: Ints, known: Histories, truth: Truth) -> int:
     listed = Histories(
         bounds_of((lists >= 0).sum(axis=1)), items, np.ones(len(items), np.float32), None, len(truth.items)
     )
-    return int(are_among(listed, known).sum())
+    return int(listed.are_among(known).sum())
 
 
 def _predictions(name: str, rows: pl.DataFrame, truth: Truth) -> Floats:

@@ -12,7 +12,6 @@ from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
 from recblend.data.splits import Cut
-from recblend.kernels.jit import kernel
 from recblend.kernels.sparse import Sparse
 from recblend.scoring.quality import relevant_items
 
@@ -51,7 +50,7 @@ class Truth:
         users, items = train.users.extended(test.users.values), train.items.extended(test.items.values)
         events = test.histories.take(test.users.find(users.values))
         events = replace(events, items=items.find(test.items.values)[events.items], n_items=len(items))
-        known = are_among(events, train.histories)
+        known = events.are_among(train.histories)
         plain = cls.of(Cut(train, train.histories, events.where(~known)))
         return replace(
             plain,
@@ -107,20 +106,3 @@ def events_table(histories: Histories, users: Ids, items: Ids, feedback: Feedbac
         is_whole = (histories.times % 1 == 0).all()
         columns["timestamp"] = pl.Series(histories.times.astype(np.int64) if is_whole else histories.times)
     return pl.DataFrame(columns)
-
-
-def are_among(events: Histories, others: Histories) -> Flags:
-    """Whether the same row of `others`, which may have fewer rows and items, holds each event's item."""
-    return _are_among(events.indptr, events.items, others.indptr, others.items, events.n_items)
-
-
-@kernel
-def _are_among(indptr: Longs, items: Ints, other_indptr: Longs, other_items: Ints, n_items: int) -> Flags:
-    found = np.zeros(len(items), np.bool_)
-    last_row = np.full(n_items, -1, np.int64)
-    for row in range(min(len(indptr), len(other_indptr)) - 1):
-        for entry in range(other_indptr[row], other_indptr[row + 1]):
-            last_row[other_items[entry]] = row
-        for entry in range(indptr[row], indptr[row + 1]):
-            found[entry] = last_row[items[entry]] == row
-    return found

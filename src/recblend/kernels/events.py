@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recblend.arrays import Doubles, Floats, Ints, Longs
+from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
 
 
@@ -46,3 +46,15 @@ def events_near(
                 near[row, place] = items[other]
                 weights[row, place] = likes[event] * likes[other] * direction * (1 - (abs(other - event) - 1) / window)
     return near.ravel(), weights.ravel()
+
+
+@kernel
+def are_among(indptr: Longs, items: Ints, other_indptr: Longs, other_items: Ints, n_items: int) -> Flags:
+    found = np.zeros(len(items), np.bool_)
+    last_row = np.full(n_items, -1, np.int64)
+    for row in range(min(len(indptr), len(other_indptr)) - 1):
+        for entry in range(other_indptr[row], other_indptr[row + 1]):
+            last_row[other_items[entry]] = row
+        for entry in range(indptr[row], indptr[row + 1]):
+            found[entry] = last_row[items[entry]] == row
+    return found

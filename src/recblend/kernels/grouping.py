@@ -46,6 +46,15 @@ def grouped_events(
     return bounds_of(lengths), kept[0], kept[1], None if times is None else kept[2]
 
 
+def events_by_user(
+    users: Ints, items: Ints, values: Floats, times: Doubles, shape: tuple[int, int]
+) -> tuple[Longs, Ints, Floats, Doubles]:
+    """The same with nothing merged or sorted."""
+    events = _plain(items, np.int32), _plain(values, np.float32), _plain(times, np.float64)
+    bounds, rows = _by_user(_plain(users, np.int32), events, shape)
+    return bounds, *rows
+
+
 def _plain(array: np.ndarray, kind: type) -> np.ndarray:
     """As the kernels were compiled for."""
     return array if array.dtype.type is kind and array.flags.carray else np.array(array, kind)

@@ -9,7 +9,7 @@ import numpy as np
 from recblend.arrays import Floats, Ints
 from recblend.data.clock import ages_in_log
 from recblend.data.dataset import Dataset
-from recblend.data.splits import require_times
+from recblend.data.windows import require_times
 from recblend.errors import DataError
 from recblend.models.totals import item_totals
 from recblend.scoring.explanation import Explanation

@@ -94,7 +94,8 @@ class Recommender(Record):
     @classmethod
     def of(cls, model: Model, scorer: Scorer, data: Dataset) -> "Recommender":
         rates = scorer.predicts_ratings and data.feedback.has_ratings
-        return cls(model, scorer, data, Popular().fit(data), usual_biases(data) if rates else None)
+        popular, biases = Popular().fit(data), usual_biases(data) if rates else None
+        return cls(model, scorer, data if data.log is None else replace(data, log=None), popular, biases)
 
     @classmethod
     def load(cls, path: PathLike) -> "Recommender":

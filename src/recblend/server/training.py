@@ -14,7 +14,7 @@ from recblend.data.content.cells import spelled
 from recblend.data.dataset import Dataset
 from recblend.data.ids import Ids
 from recblend.data.loading import Events, load
-from recblend.data.updating import updated
+from recblend.data.updating import for_training
 from recblend.errors import DataError
 from recblend.server.changes import Digest, facts_of, first_mark
 from recblend.server.store import Store
@@ -38,7 +38,7 @@ def load_with_store(store: str, *tables: Any, **options: Any) -> Dataset:
 
     data = load(*tables, **options, amend=amend)
     if len(digest.events):
-        data = updated(data, digest.as_events(data.feedback))
+        data = for_training(data, digest.as_events(data.feedback))
     return replace(data, mark=digest.mark_after(marks[0]))
 
 

@@ -1,0 +1,91 @@
+"""Stretches of a log to hold out. A pair falls where its first event does, and training sees no later repeat."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from recblend.arrays import Doubles, Flags
+from recblend.data.dataset import Dataset
+from recblend.data.histories import Histories
+from recblend.errors import SettingError
+
+FUTURE_SHARE = 0.1
+NEXT_EVENTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    data: Dataset
+    pairs: Histories  # the data's, in the order that the flags go by
+    hidden: Flags
+    later: Flags  # neither held out nor trained on
+    starts: Doubles | None = None  # each user's last moment in training, where the window goes by time
+    end: float = np.inf
+
+    @classmethod
+    def marked(cls, data: Dataset, hidden: Flags) -> Self:
+        """Any entries of the data's histories."""
+        return cls(data, data.histories, hidden, np.zeros_like(hidden))
+
+    @classmethod
+    def future(cls, data: Dataset, opens: float = 1 - FUTURE_SHARE, closes: float = 1.0) -> Self:
+        """Between the moments when these shares of all events had happened."""
+        start, end = moments_at(data, opens, closes)
+        times = require_times(data.debuts, "future")
+        return cls(data, data.debuts, (times > start) & (times <= end), times > end, np.full(data.n_users, start), end)
+
+    @classmethod
+    def next(cls, data: Dataset, rng: np.random.Generator, back: int = 0, among: Flags | None = None) -> Self:
+        """The latest items of all users, or of the marked ones, once `back` such windows have been taken off."""
+        pairs, times = data.debuts, require_times(data.debuts, "next")
+        left = np.ones(len(times), np.bool_) if among is None else among[pairs.users]
+        hidden, later = np.zeros_like(left), np.zeros_like(left)
+        for _ in range(1 + back):
+            later, left, hidden = later | hidden, left & ~hidden, np.zeros_like(left)
+            hidden[left] = latest_events(pairs.where(left), rng)
+        starts = np.full(data.n_users, np.inf)
+        np.minimum.at(starts, pairs.users[hidden | later], times[hidden | later])
+        return cls(data, pairs, hidden, later, starts)
+
+    @property
+    def held_out(self) -> Histories:
+        return self.pairs.where(self.hidden)
+
+    def events(self) -> Histories:
+        """All that the data's log holds of this stretch, repeats too."""
+        log = self.data.log
+        assert log is not None and log.times is not None and self.starts is not None
+        return log.where((log.times > self.starts[log.users]) & (log.times <= self.end))
+
+    def before(self, absent: Flags | bool = False) -> Dataset:
+        """The data as it stood when the window opened, less any pairs that are marked as absent."""
+        data, gone = self.data, self.hidden | self.later | absent
+        if data.log is None or self.starts is None:
+            return data.without(gone)
+        train = replace(data, histories=self.pairs).without(gone)
+        assert train.log is not None and train.log.times is not None
+        log = train.log.where(train.log.times <= self.starts[train.log.users])
+        return replace(train, histories=log.merged(), log=log)
+
+
+def moments_at(data: Dataset, *shares: float) -> Doubles:
+    return np.quantile(require_times(data.histories if data.log is None else data.log, "future"), shares)
+
+
+def latest_events(histories: Histories, rng: np.random.Generator, count: int = NEXT_EVENTS) -> Flags:
+    """Each user's last `count` events, and never more than half of theirs. Equal times go in random order."""
+    times, users = require_times(histories, "next"), histories.users
+    # Rows are in time order already, so one sort of (moment, noise) shuffles the ties.
+    moment = np.cumsum((np.diff(times, prepend=0.0) != 0) | (np.diff(users, prepend=-1) != 0))
+    order = np.argsort(moment + rng.random(len(times)) / 2)
+    first_hidden = histories.indptr[1:] - np.minimum(count, histories.lengths // 2)
+    hidden = np.empty(len(times), np.bool_)
+    hidden[order] = np.arange(len(times)) >= first_hidden[users]
+    return hidden
+
+
+def require_times(histories: Histories, split: str) -> Doubles:
+    if histories.times is None:
+        raise SettingError(f"The split '{split}' goes by time, and the data has no times. Use --split random.")
+    return histories.times
