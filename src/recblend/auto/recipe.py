@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from recblend.auto.evidence import Evidence
+from recblend.auto.habits import Habits
 from recblend.auto.launches import handicaps
 from recblend.auto.lessons import Lesson
 from recblend.auto.mending import Mended
@@ -14,6 +15,7 @@ from recblend.auto.newcomers import Teachers
 from recblend.auto.ranker import Ranker
 from recblend.auto.ratings import fit_rating_predictor
 from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, after_updates, split_for, with_new_items
+from recblend.auto.repeats import Repeats, learn_repeats
 from recblend.auto.scorer import Newcomers, Ranking
 from recblend.auto.signals import Plan, Shared
 from recblend.auto.teaching import teach
@@ -53,7 +55,13 @@ class Auto(Model):
         object.__setattr__(self, "members", tuple(self.members))
         super().__post_init__()
 
-    def fit(self, data: Dataset) -> Ranking:
+    def fit(self, data: Dataset) -> Ranking | Habits:
+        ranking = self._ranking(data)
+        with threads(None):
+            again = None if data.log is None else learn_repeats(data)
+        return ranking if again is None else Habits(ranking, Repeats.of(data), again)
+
+    def _ranking(self, data: Dataset) -> Ranking:
         with threads(None):
             plan, returning, updated, visiting = self.rehearse(data)
             ratings = fit_rating_predictor(data) if data.feedback.has_ratings else None

@@ -1,6 +1,5 @@
 """The trained default model."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +12,7 @@ from recblend.auto.evidence import Evidence, Shortlists
 from recblend.auto.newcomers import Teachers
 from recblend.auto.ranker import Ranker
 from recblend.auto.rough import SparseRough
-from recblend.auto.traits import Label
+from recblend.auto.traits import Label, by_label
 from recblend.data.dataset import Dataset
 from recblend.kernels.evidence import lay_out
 from recblend.kernels.products import cosines
@@ -181,9 +180,7 @@ class Ranking(Scorer):
         """The ranker's credit to each feature. That of the strongest signals goes on to the user's items."""
         evidence, place = stage.evidence, stage.shortlists.items[0] == item
         credits = stage.ranker.credits(stage.shortlists.features[0][:, place])[:, 0].tolist()
-        totals: dict[Label, float] = defaultdict(float)
-        for label, credit in zip(evidence.labels, credits, strict=True):
-            totals[label] += credit
+        totals = by_label(evidence.labels, credits)
         for label, bonus in self._bonuses(query, evidence, np.array([[item]], np.int32)):
             totals[label] += float(bonus[0, 0])
         by_credit = sorted(zip(credits, evidence.signals, strict=False), key=lambda pair: pair[0])

@@ -1,5 +1,7 @@
 """Plain facts about the item and the user, which tell the ranker when to trust which signal."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, NamedTuple, Self
@@ -94,6 +96,13 @@ class Traits(Learned):
 
     def is_sound(self) -> bool:
         return 0 <= self.compared <= len(self.item_labels) == self.table.shape[1]
+
+
+def by_label(labels: Sequence[Label], amounts: Sequence[float]) -> dict[Label, float]:
+    totals: dict[Label, float] = defaultdict(float)
+    for label, amount in zip(labels, amounts, strict=True):
+        totals[label] += amount
+    return totals
 
 
 def number_traits(data: Dataset) -> list[Trait]:

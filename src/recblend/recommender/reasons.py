@@ -38,7 +38,9 @@ def reason_for(data: Dataset, query: Queries, item: int, explanation: Explanatio
     by_item = _totals((part for part in telling if part.item >= 0), lambda part: part.item)
     helping = [source for source, amount in by_item.items() if amount > 0]
     because = tuple([source for source in helping if liked.get(source)][:ITEMS_NAMED] or helping[:ITEMS_NAMED])
-    if because:
+    if liked.get(item):
+        text = f"you {'liked' if query.feedback.has_ratings else 'had'} it before"
+    elif because:
         verb = "rated" if not liked.get(because[0]) else "liked" if query.feedback.has_ratings else "had"
         text = f"because you {verb} {' and '.join(name_of(data, source) for source in because)}"
         terms = dict.fromkeys(term for source in because for term in data.catalogue.shared(item, source))
