@@ -30,9 +30,9 @@ PARTS: dict[str, Callable[[Label], bool]] = {
 
 def marks_on(data: rb.Dataset) -> dict[str, float]:
     cut, model = Folds("next").cut(data), rb.Auto()
-    plan, lessons, *_ = model.rehearse(cut.train)
+    plan, lessons = model.rehearse(cut.train)
     evidence = model.evidence(plan, cut.train)
-    lesson, test = Lesson.joined(lessons), Lesson.of(evidence, cut, most=data.n_users)
+    lesson, test = Lesson.joined(lessons.returning), Lesson.of(evidence, cut, most=data.n_users)
     marks = {
         "popularity": test.popular,
         "the best single signal": max((test.ndcg(test.features[:, n]) for n in range(len(evidence.signals))), key=sum),

@@ -40,7 +40,8 @@ def fans_of(users, genre):
 
 def test_the_summary_compares_each_case_with_its_rivals(trained):
     cases = trained.scorer.summary[2:]
-    assert [line.split(":")[0].strip() for line in cases] == ["known users", "visitors", "new items"]
+    names = [line.split(":")[0].strip() for line in cases]
+    assert names == ["known users", "visitors", "new items", "known users, after updates", "during a visit"]
     assert all("best single signal" in line and "popularity" in line for line in cases)
 
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import recblend as rb
-from recblend.auto import scorer
+from recblend.auto import launches
 from recblend.auto.launches import PASSED_OVER, handicaps
 
 
@@ -37,7 +37,7 @@ def test_a_date_later_than_those_of_the_known_items_marks_a_launch():
 
 
 def test_a_vast_dead_stock_crowds_out_no_launch_and_can_still_be_asked_for(monkeypatch):
-    monkeypatch.setattr(scorer, "MOST_CONTENDERS", 5)
+    monkeypatch.setattr(launches, "MOST_CONTENDERS", 5)
     rec = rb.train(shop([1, 2, 3] * 20, 300), rb.Auto(shortlist=10)).update(items=[{"item": 999, "shelf": "s1"}])
 
     def is_ranked(frame):

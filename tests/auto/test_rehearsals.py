@@ -8,7 +8,7 @@ from samples import dataset_of, sample_dataset
 from recblend.auto.echoes import Echoes
 from recblend.auto.fashion import Contemporary, trending_among_peers
 from recblend.auto.peers import LOYALTY, Peers
-from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, split_for, with_new_items
+from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, in_visits, split_for, with_new_items
 from recblend.data.histories import Histories
 from recblend.scoring.queries import Queries
 
@@ -22,7 +22,7 @@ def pairs(histories):
 def test_nothing_that_a_lesson_asks_for_reaches_its_signals(split, number):
     data = sample_dataset(seed=number)
     rehearsal = Rehearsal.of(data, split, number, most_users=50)
-    cut, visits = rehearsal.returning, rehearsal.visits(0)
+    cut, visits = rehearsal.returning, rehearsal.told(0)
     train = cut.train.histories
     assert pairs(cut.held_out) and pairs(cut.held_out) <= pairs(data.histories) - pairs(train)
     assert pairs(visits.held_out) and not pairs(visits.held_out) & pairs(visits.known)
@@ -33,6 +33,16 @@ def test_nothing_that_a_lesson_asks_for_reaches_its_signals(split, number):
         assert (train.times[train.indptr[1:] - 1][cut.held_out.users] <= cut.held_out.times).all()
 
 
+@pytest.mark.parametrize("number", range(3))
+def test_a_rehearsed_visit_tells_the_start_of_the_window_and_holds_out_the_rest(number):
+    whole = Rehearsal.of(sample_dataset(n_users=300, seed=number), "future", number, most_users=300).returning
+    cut = in_visits(whole, number)
+    told, asked = pairs(cut.known) - pairs(whole.known), np.unique(cut.held_out.users)
+    assert {user for user, _ in told} == set(asked) == set(np.flatnonzero(whole.held_out.lengths > 1))
+    assert pairs(cut.held_out) == {pair for pair in pairs(whole.held_out) if pair[0] in asked} - told
+    assert (cut.known.times[cut.known.indptr[1:] - 1][cut.held_out.users] <= cut.held_out.times).all()
+
+
 def test_each_item_is_new_in_exactly_one_cut():
     data = sample_dataset()
     cuts = [with_new_items(data, number) for number in range(NEW_ITEM_PARTS)]
@@ -41,8 +51,8 @@ def test_each_item_is_new_in_exactly_one_cut():
 
 
 def test_the_default_split_is_the_future_where_enough_users_return():
-    many = sample_dataset(n_users=1000)
-    assert [split_for(data) for data in (many, sample_dataset(), sample_dataset(times=False))] == [
+    many = sample_dataset()
+    assert [split_for(data) for data in (many, sample_dataset(n_users=20), sample_dataset(times=False))] == [
         "future",
         "next",
         "random",

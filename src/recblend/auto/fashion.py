@@ -1,6 +1,7 @@
-"""Signals of what was in fashion: while the user was active, and lately among the users of the same items."""
+"""Signals of what was in fashion: while the user was active, lately among the users of the same items, or for all."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -11,9 +12,10 @@ from recblend.data.dataset import Dataset
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.products import dot_rows
 from recblend.kernels.sparse import Sparse, row_of_entries
-from recblend.scoring.explanation import Explanation
+from recblend.models.popular import Popular, Tally, Trending
+from recblend.scoring.explanation import Explanation, Part
 from recblend.scoring.links import LinkScorer, SparseLinks
-from recblend.scoring.protocol import Scorer
+from recblend.scoring.protocol import Scorer, for_each_query
 from recblend.scoring.queries import Queries, Weighting
 
 PERIODS = 256
@@ -62,6 +64,32 @@ class Contemporary(Scorer):
 
     def is_sound(self) -> bool:
         return len(self.blur) > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Favourites(Scorer):
+    """For somebody of whom nothing is known. Newcomers want both: what is in fashion, and what always was."""
+
+    tallies: tuple[Tally, ...]
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Favourites":
+        return cls((Trending(half_life_share=RECENT).fit(data), Popular().fit(data)))
+
+    @cached_property
+    def _shares(self) -> Floats:
+        totals = np.array([tally.totals for tally in self.tallies])
+        return totals / np.abs(totals).sum(axis=1, keepdims=True).clip(1e-12)
+
+    def _score(self, queries: Queries, items: Ints | None) -> Floats:
+        return for_each_query(self._shares.sum(axis=0), len(queries), items)
+
+    def explain(self, query: Queries, item: int) -> Explanation:
+        shares = zip(self.tallies, self._shares[:, item].tolist(), strict=True)
+        return Explanation(tuple(Part(tally.model.name, "popularity", share) for tally, share in shares))
+
+    def is_sound(self) -> bool:
+        return len(self.tallies) > 0
 
 
 def trending_among_peers(data: Dataset) -> LinkScorer:

@@ -2,24 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from recblend.auto.evidence import Evidence
+from recblend.auto.fashion import Favourites
 from recblend.auto.habits import Habits
-from recblend.auto.launches import handicaps
+from recblend.auto.launches import Newcomers, handicaps
 from recblend.auto.lessons import Lesson
 from recblend.auto.mending import Mended
 from recblend.auto.newcomers import Teachers
 from recblend.auto.ranker import Ranker
 from recblend.auto.ratings import fit_rating_predictor
-from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, after_updates, split_for, with_new_items
+from recblend.auto.rehearsals import NEW_ITEM_PARTS, Rehearsal, after_updates, in_visits, split_for, with_new_items
 from recblend.auto.repeats import Repeats, learn_repeats
-from recblend.auto.scorer import Newcomers, Ranking
+from recblend.auto.scorer import Ranking
 from recblend.auto.signals import Plan, Shared
 from recblend.auto.teaching import teach
 from recblend.auto.traits import Traits
+from recblend.auto.visits import Visits
 from recblend.data.dataset import Dataset
 from recblend.data.splits import Cut
 from recblend.errors import SettingError
@@ -40,6 +43,13 @@ MOST_DRAWS, FEWEST_CUTS_AT_ONCE = 6, 4
 SPLITS = {"random": "random events", "next": "each user's latest events", "future": "the latest events of the log"}
 
 
+class Rehearsed(NamedTuple):
+    returning: Lessons
+    visitors: Lessons  # who give no times
+    updated: Lessons
+    visits: Lessons  # under way
+
+
 @dataclass(frozen=True)
 class Auto(Model):
     """Picks its signals from the data, and learns from held-out events how far to trust each."""
@@ -56,70 +66,72 @@ class Auto(Model):
         super().__post_init__()
 
     def fit(self, data: Dataset) -> Ranking | Habits:
-        ranking = self._ranking(data)
         with threads(None):
+            ranking = self._ranking(data)
             again = None if data.log is None else learn_repeats(data)
         return ranking if again is None else Habits(ranking, Repeats.of(data), again)
 
     def _ranking(self, data: Dataset) -> Ranking:
-        with threads(None):
-            plan, returning, updated, visiting = self.rehearse(data)
-            ratings = fit_rating_predictor(data) if data.feedback.has_ratings else None
-            shared = Shared.of(data, None)._replace(predictor=ratings.base if isinstance(ratings, Mended) else ratings)
-            evidence = self.evidence(plan, data, shared)
-            rng, report = data.rng(TEACHING_STREAM), []
-            counts = data.histories.item_counts.astype(np.float32)
+        plan, lessons = self.rehearse(data)
+        ratings = fit_rating_predictor(data) if data.feedback.has_ratings else None
+        shared = Shared.of(data, None)._replace(predictor=ratings.base if isinstance(ratings, Mended) else ratings)
+        evidence = self.evidence(plan, data, shared)
+        rng, report = data.rng(TEACHING_STREAM), []
 
-            def taught(case: str, lessons: Lessons, known: Evidence, steadying: float = 0.0) -> Ranker:
-                lesson = Lesson.joined(lessons)
-                lessons.clear()
-                ranker, verdict = teach(lesson, known, rng, steadying)
-                report.append(f"  {case}: {verdict or 'too few to learn from, so a fixed blend'}.")
-                return ranker
+        def taught(case: str, lessons: Lessons, known: Evidence, steadying: float = 0.0) -> Ranker:
+            lesson = Lesson.joined(lessons)
+            lessons.clear()
+            ranker, verdict = teach(lesson, known, rng, steadying)
+            report.append(f"  {case}: {verdict or 'too few to learn from, so a fixed blend'}.")
+            return ranker
 
-            steadying, for_visitors, newcomers, for_stale = 0.3 if plan.split == "future" else 0.0, None, None, None
-            if data.has_times:
-                for_users = taught("known users", returning, evidence, steadying)
-                for_visitors = taught("visitors", visiting, evidence.timeless)
-            else:  # Then a visitor is just a user with a short history.
-                for_users = taught("users and visitors", returning + visiting, evidence)
-            if data.catalogue.has_content and len(data.histories.items):
-                rater = plan.rater if isinstance(plan.rater, FM) else None  # MF has no opinion on new items.
-                teachers = Teachers.of(data, shared if rater else shared._replace(predictor=None))
-                of_new = teachers.evidence(data, self.shortlist)
-                for_new = taught("new items", self._rehearse_new_items(data, rater), of_new, 0.7)
-                newcomers = Newcomers.of(teachers, of_new, for_new, handicaps(data), data)
-            if plan.split == "future":
-                for_stale = taught("known users, after updates", updated, evidence, steadying)
+        steadying, for_visitors, newcomers = 0.3 if plan.split == "future" else 0.0, None, None
+        if data.has_times:
+            for_users = taught("known users", lessons.returning, evidence, steadying)
+            for_visitors = taught("visitors", lessons.visitors, evidence.timeless)
+        else:  # Then a visitor is just a user with a short history.
+            for_users = taught("users and visitors", lessons.returning + lessons.visitors, evidence)
+        if data.catalogue.has_content and len(data.histories.items):
+            rater = plan.rater if isinstance(plan.rater, FM) else None  # MF has no opinion on new items.
+            teachers = Teachers.of(data, shared if rater else shared._replace(predictor=None))
+            of_new = teachers.evidence(data, self.shortlist)
+            for_new = taught("new items", self._rehearse_new_items(data, rater), of_new, 0.7)
+            newcomers = Newcomers.of(teachers, of_new, for_new, handicaps(data), data)
+        counts = data.histories.item_counts.astype(np.float32)
+        ranking = Ranking(evidence, for_users, for_visitors, newcomers, ratings, counts, ())
+        if plan.split == "future":
+            for_stale = taught("known users, after updates", lessons.updated, evidence, steadying)
+            visits = Visits.of(taught("during a visit", lessons.visits, evidence, steadying / 2), data)
+            ranking = replace(ranking, stale_ranker=for_stale, visits=visits, favourites=Favourites.of(data))
         names = ", ".join(dict.fromkeys(signal.name.partition(",")[0] for signal in evidence.signals))
-        lines = f"Signals: {names}.", f"NDCG@10 in validation, holding out {SPLITS[plan.split]}:", *report
-        return Ranking(evidence, for_users, for_visitors, newcomers, ratings, counts, lines, for_stale)
+        heading = f"Signals: {names}.", f"NDCG@10 in validation, holding out {SPLITS[plan.split]}:"
+        return replace(ranking, lines=(*heading, *report))
 
-    def rehearse(self, data: Dataset) -> tuple[Plan, Lessons, Lessons, Lessons]:
-        """The lessons of returning users, of the same after updates, and of visitors."""
+    def rehearse(self, data: Dataset) -> tuple[Plan, Rehearsed]:
         plan, cuts = Plan.of(data, split_for(data), self.members), _cuts_affordable(data)
-        most, is_live = self.lists // max(cuts, 2), plan.split == "future"
+        most = self.lists // max(cuts, 2)
         if not plan.is_large and _is_like((first := Rehearsal.of(data, plan.split, 0, most).returning).train, data):
             plan = _with_best_penalties(plan, first)
 
-        def stale_lesson(evidence: Evidence, cut: Cut) -> Lesson | None:
-            extended = replace(evidence.extend(cut.train), pool=cut.train.histories.item_counts > 0)
-            return Lesson.of(extended, cut, most // 2 if plan.is_large else most)
-
-        def lessons(number: int) -> Lessons:
+        def lessons(number: int) -> Rehearsed:
             rehearsal = Rehearsal.of(data, plan.split, number, most)
             if not _is_like(train := rehearsal.returning.train, data):
-                return [None, None]
+                return Rehearsed([], [], [], [])
             evidence = self.evidence(plan, train)
             visitors = np.count_nonzero(rehearsal.visitors.held_out.lengths > 1)
             draws = number * MOST_DRAWS + np.arange(np.clip(most // (2 * visitors + 1), 1, MOST_DRAWS))
-            visits = (Lesson.of(evidence.timeless, rehearsal.visits(draw), most // 2) for draw in draws.tolist())
-            updated = stale_lesson(evidence, after_updates(data, train, number, most)) if is_live else None
-            return [Lesson.of(evidence, rehearsal.returning, most), updated, *visits]
+            told = [Lesson.of(evidence.timeless, rehearsal.told(draw), most // 2) for draw in draws.tolist()]
+            found = Rehearsed([Lesson.of(evidence, rehearsal.returning, most)], told, [], [])
+            if plan.split == "future":
+                later, fewer = after_updates(data, train, number, most), most // 2 if plan.is_large else most
+                extended = replace(evidence.extend(later.train), pool=later.train.histories.item_counts > 0)
+                found.updated.append(Lesson.of(extended, later, fewer))
+                for known, cut in (evidence, rehearsal.returning), (extended, later):
+                    found.visits.append(Lesson.of(known, in_visits(cut, number), fewer // 4))
+            return found
 
         by_cut = _for_each_cut(lessons, cuts, "Rehearsing with users and visitors")
-        visiting = [lesson for own in by_cut for lesson in own[2:]]
-        return plan, [own[0] for own in by_cut], [own[1] for own in by_cut], visiting
+        return plan, Rehearsed(*(list(chain.from_iterable(case)) for case in zip(*by_cut, strict=True)))
 
     def _rehearse_new_items(self, data: Dataset, rater: FM | None) -> Lessons:
         cuts = min(NEW_ITEM_PARTS, 1 + _cuts_affordable(data))

@@ -6,14 +6,16 @@ import numpy as np
 
 from recblend.data.dataset import Dataset, Validation
 from recblend.data.splits import TEST_SHARE, Cut, new_items_cut
-from recblend.data.windows import FUTURE_SHARE, Window
+from recblend.data.updating import with_events
+from recblend.data.windows import FUTURE_SHARE, Window, places_in_time
 
-VISITORS, GROUPS, EVENTS, TELLING, ITEMS = range(110, 115)  # random streams
+VISITORS, GROUPS, EVENTS, TELLING, ITEMS, VISITS = range(110, 116)  # random streams
 VISITOR_SHARE = 1 / 8
 TOLD = (1, 2, 3, 3, 4, 5, 8, 12, 25)  # how many items a simulated visitor tells of
+TOLD_IN_A_VISIT = (1, 1, 2, 3, 5, 8, 12)
 TELL_DISLIKES = 0.25  # the share of visitors who do
 NEW_ITEM_PARTS, MOST_NEW_ITEMS = 6, 4000
-FEWEST_USERS_FOR_FUTURE = 500
+FEWEST_USERS_FOR_FUTURE = 20
 UPDATES = 0.04, 0.02, 0.08  # the share of the log that successive cuts take in after training
 
 
@@ -48,7 +50,7 @@ class Rehearsal:
         returning = Cut(train, train.histories, pairs.where(window.hidden & ~visiting))
         return cls(returning, Cut(train, train.histories, pairs.where(visiting & ~window.later)))
 
-    def visits(self, draw: int) -> Cut:
+    def told(self, draw: int) -> Cut:
         """Each visitor tells of a few of their items, with no times."""
         train, theirs = self.visitors.train, self.visitors.held_out
         rng, users, liked = train.rng(TELLING, draw), theirs.users, train.feedback.is_liked(theirs.values)
@@ -76,6 +78,17 @@ def after_updates(data: Dataset, trained: Dataset, number: int, most_users: int)
     """The `future` cut that left `trained`, with more of the log behind it. The catalogue keeps its vocabulary."""
     same_content = replace(data, catalogue=trained.catalogue)  # A later cut hides no tag that this still holds.
     return Rehearsal.of(same_content, "future", number, most_users, UPDATES[number % len(UPDATES)]).returning
+
+
+def in_visits(cut: Cut, number: int) -> Cut:
+    """Users, new ones too, ask just after the first few events of their window, and the rest is held out."""
+    train, theirs = cut.train, cut.held_out
+    rng = train.rng(VISITS, number)
+    counts = np.minimum(rng.choice(TOLD_IN_A_VISIT, len(theirs)), theirs.lengths // 2)
+    is_told = places_in_time(theirs, rng) < counts[theirs.users]
+    told = theirs.where(is_told)
+    known = with_events(cut.known, told.users, told.items, told.values, told.times, train.feedback.has_ratings)
+    return Cut(train, known, theirs.where(~is_told & (counts > 0)[theirs.users]))
 
 
 def with_new_items(data: Dataset, number: int) -> Cut:

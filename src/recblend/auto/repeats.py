@@ -17,7 +17,7 @@ from recblend.kernels.pool import run_each
 from recblend.kernels.sparse import bounds_of
 from recblend.scoring.protocol import Learned
 
-REPEATS_STREAM = 115
+REPEATS_STREAM = 120
 MOST_WINDOWS, EVENTS_IN_ALL_WINDOWS, MOST_ROWS = 4, 4_000_000, 600_000
 FEWEST_REPEATS, FEWEST_REPEATS_FOR_TREES, TREES = 50, 5000, 60
 OFTEN: Label = "had before", "collaborative"

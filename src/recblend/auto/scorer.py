@@ -9,62 +9,31 @@ import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints
 from recblend.auto.evidence import Evidence, Shortlists
-from recblend.auto.newcomers import Teachers
+from recblend.auto.fashion import Favourites
+from recblend.auto.launches import Newcomers
 from recblend.auto.ranker import Ranker
 from recblend.auto.rough import SparseRough
 from recblend.auto.traits import Label, by_label
+from recblend.auto.visits import Visits
 from recblend.data.dataset import Dataset
 from recblend.kernels.evidence import lay_out
 from recblend.kernels.products import cosines
 from recblend.kernels.sparse import Sparse
 from recblend.models.als import Factors
-from recblend.models.popular import Popular
-from recblend.record import Record
 from recblend.scoring.explanation import Explanation, Part
 from recblend.scoring.protocol import Scorer, picked
 from recblend.scoring.queries import Queries, Weighting
 from recblend.scoring.topk import best_eligible
 
 SIGNALS_TRACED, ITEMS_TRACED = 4, 3
-MOST_CONTENDERS = 10_000
 CONTENT_IN_SIMILARITY = 0.7
 STALE_GROWTH = 1.01  # of the log since training
 
 
 @dataclass(frozen=True, eq=False)
-class Newcomers(Record):
-    teachers: Teachers
-    evidence: Evidence
-    ranker: Ranker
-    handicaps: Annotated[Floats, "items"]  # each holds until the item's first event
-    bonuses: Annotated[Floats, "items"]
-
-    @classmethod
-    def of(cls, teachers: Teachers, evidence: Evidence, ranker: Ranker, handicaps: Floats, data: Dataset) -> Self:
-        """Content says nothing of how an item has done, so its chance also grows with its likes."""
-        totals, handicaps = Popular().fit(data).totals, np.pad(handicaps, (0, data.n_items - len(handicaps)))
-        bonuses = np.where(data.histories.item_counts > 0, np.sign(totals) * np.log1p(np.abs(totals)) / 2, -handicaps)
-        return cls(teachers, evidence, ranker, handicaps, bonuses)
-
-    @cached_property
-    def contenders(self) -> Evidence:
-        """For lists that known items can fill, which a vast dead stock must not slow: launches, then by appeal."""
-        items = np.flatnonzero(self.evidence.pool)
-        if len(items) <= MOST_CONTENDERS:
-            return self.evidence
-        order = np.lexsort((-self.teachers.ridge.appeal[items], -self.bonuses[items]))
-        pool = np.zeros_like(self.evidence.pool)
-        pool[items[order[:MOST_CONTENDERS]]] = True
-        return replace(self.evidence, pool=pool)
-
-    def is_sound(self) -> bool:
-        return len(self.evidence.labels) == len(self.ranker.weights)
-
-
-@dataclass(frozen=True, eq=False)
 class Ranked:
     evidence: Evidence
-    ranker: Ranker
+    ranker: Ranker  # that of a single query
     shortlists: Shortlists
     scores: Floats
 
@@ -82,6 +51,8 @@ class Ranking(Scorer):
     lines: tuple[str, ...]
     stale_ranker: Ranker | None = None  # knows how far to trust signals that the log has moved on from
     met: Annotated[Flags | None, "items"] = None  # the items with events, once it is that ranker's turn
+    visits: Visits | None = None
+    favourites: Favourites | None = None  # for those with neither history nor attributes
 
     @property
     def summary(self) -> tuple[str, ...]:
@@ -92,8 +63,10 @@ class Ranking(Scorer):
         if lengths.all():
             return picked(self._laid_out(self._ranked(queries)), items)
         scores = np.full(queries.histories.shape, np.nan, np.float32)
-        described = np.zeros(len(queries), np.bool_) if queries.attributes is None else queries.attributes.lengths > 0
-        for marked in lengths > 0, (lengths == 0) & described:
+        strangers = queries.strangers
+        if self.favourites is not None:
+            scores[strangers] = self.favourites.score(queries.take(slice(0, 1)))
+        for marked in lengths > 0, (lengths == 0) & ~strangers:
             if len(rows := np.flatnonzero(marked).astype(np.int32)):
                 scores[rows] = self._laid_out(self._ranked(queries.take(rows)))
         return picked(scores, items)
@@ -110,24 +83,33 @@ class Ranking(Scorer):
 
     def _ranked(self, queries: Queries) -> list[Ranked]:
         """For queries that all have a history, or all have none."""
-        histories, stages = queries.histories, [(self.evidence, self.ranker)]
+        histories = queries.histories
         is_timed = histories.times is not None and len(histories.times) > 0
         if is_timed and self.met is not None:
             return self._stale._ranked(queries)
         if self.timeless_ranker is not None and not is_timed:
-            stages = [(self.evidence.timeless, self.timeless_ranker)]
+            ranked = [self._stage(queries, self.evidence.timeless, self.timeless_ranker)]
+        else:
+            ranked = [self._stage(queries, self.evidence, self.ranker, self.visits)]
         if (new := self.newcomers) is not None:
             is_filled = np.count_nonzero(self.evidence.allowed(queries)) >= self.evidence.length
             of_new = new.contenders if is_filled else new.evidence
-            stages += [(of_new, new.ranker)] if of_new.allowed(queries).any() else []
-        ranked = []
-        for evidence, ranker in stages:
-            shortlists = evidence.shortlists(queries)
-            scores = ranker.score(shortlists.features)
-            for _, bonus in self._bonuses(queries, evidence, shortlists.items):
-                scores += bonus
-            ranked.append(Ranked(evidence, ranker, shortlists, scores))
+            ranked += [self._stage(queries, of_new, new.ranker)] if of_new.allowed(queries).any() else []
         return ranked
+
+    def _stage(self, queries: Queries, evidence: Evidence, ranker: Ranker, visits: Visits | None = None) -> Ranked:
+        shortlists = evidence.shortlists(queries)
+        if visits is None or not (visiting := visits.under_way(queries.histories)).any():
+            scores = ranker.score(shortlists.features)
+        elif visiting.all():
+            ranker, scores = visits.ranker, visits.ranker.score(shortlists.features)
+        else:
+            scores = np.empty(shortlists.items.shape, np.float32)
+            for rows, theirs in (visiting, visits.ranker), (~visiting, ranker):
+                scores[rows] = theirs.score(shortlists.features[rows])
+        for _, bonus in self._bonuses(queries, evidence, shortlists.items):
+            scores += bonus
+        return Ranked(evidence, ranker, shortlists, scores)
 
     @cached_property
     def _stale(self) -> "Ranking":
@@ -165,6 +147,8 @@ class Ranking(Scorer):
         return self.explain_each(query, np.array([item], np.int32))[0]
 
     def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
+        if self.favourites is not None and query.strangers[0]:
+            return self.favourites.explain_each(query, items)
         ranked = self._ranked(query)
         scores = self._laid_out(ranked)[0]
         explanations = []
@@ -235,6 +219,7 @@ class Ranking(Scorer):
         cases = (
             (self.evidence, self.ranker),
             (self.evidence, self.stale_ranker),
+            (self.evidence, None if self.visits is None else self.visits.ranker),
             (self.evidence.timeless, self.timeless_ranker),
         )
         return all(ranker is None or len(evidence.labels) == len(ranker.weights) for evidence, ranker in cases)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from recblend.arrays import Doubles, Flags
+from recblend.arrays import Doubles, Flags, Longs
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
 from recblend.errors import SettingError
@@ -74,15 +74,19 @@ def moments_at(data: Dataset, *shares: float) -> Doubles:
 
 
 def latest_events(histories: Histories, rng: np.random.Generator, count: int = NEXT_EVENTS) -> Flags:
-    """Each user's last `count` events, and never more than half of theirs. Equal times go in random order."""
+    """Each user's last `count` events, and never more than half of theirs."""
+    kept = histories.lengths - np.minimum(count, histories.lengths // 2)
+    return places_in_time(histories, rng) >= kept[histories.users]
+
+
+def places_in_time(histories: Histories, rng: np.random.Generator) -> Longs:
+    """Of each event in its history, from 0. Equal times go in random order."""
     times, users = require_times(histories, "next"), histories.users
     # Rows are in time order already, so one sort of (moment, noise) shuffles the ties.
     moment = np.cumsum((np.diff(times, prepend=0.0) != 0) | (np.diff(users, prepend=-1) != 0))
-    order = np.argsort(moment + rng.random(len(times)) / 2)
-    first_hidden = histories.indptr[1:] - np.minimum(count, histories.lengths // 2)
-    hidden = np.empty(len(times), np.bool_)
-    hidden[order] = np.arange(len(times)) >= first_hidden[users]
-    return hidden
+    places = np.empty(len(times), np.int64)
+    places[np.argsort(moment + rng.random(len(times)) / 2)] = np.arange(len(times)) - histories.indptr[users]
+    return places
 
 
 def require_times(histories: Histories, split: str) -> Doubles:

@@ -249,8 +249,7 @@ class Recommender(Record):
             return self.model.name
         own = np.array(self.model.name, object)  # One string for all cells, where plain text is copied into each.
         names = np.full(lists.items.shape, own) if names is None else names.astype(object)
-        strangers = (lengths == 0) & (True if queries.attributes is None else queries.attributes.lengths == 0)
-        names[strangers] = FALLBACK + names[strangers]
+        names[queries.strangers] = FALLBACK + names[queries.strangers]
         names[lists.from_fallback] = FALLBACK + Popular.name
         return names
 

@@ -71,6 +71,12 @@ class Queries:
     def __len__(self) -> int:
         return len(self.histories)
 
+    @property
+    def strangers(self) -> Flags:
+        """Those of whom nothing is known."""
+        lacking = self.histories.lengths == 0
+        return lacking if self.attributes is None else lacking & (self.attributes.lengths == 0)
+
     def take(self, rows: slice | Ints) -> "Queries":
         attributes = None if self.attributes is None else self.attributes.take(rows)
         return Queries(self.histories.take(rows), self.feedback, attributes, self.allowed, self.include_seen)

@@ -1,0 +1,61 @@
+"""`auto` in live use, where each visit has a theme of its own, and one item is in fashion."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import recblend as rb
+
+HOUR, START, VISITS = 3600, 1_700_000_000, 2400
+END, HIT, CLASSIC = START + VISITS * HOUR, 900, 901
+
+
+@pytest.fixture(scope="module")
+def trained():
+    """A visit takes five items of one of 12 themes. Nobody takes a theme twice."""
+    rng, rows = np.random.default_rng(0), []
+    themes = [iter(rng.permutation(12)) for _ in range(600)]
+    for visit, user in enumerate(rng.permutation(VISITS) % 600):
+        items = (12 * rng.choice(12, 5, replace=False) + next(themes[user])).tolist()
+        items += [HIT] * (visit > VISITS - 40) + [CLASSIC] * (visit < VISITS - 400 and visit % 3 == 0)
+        rows += [(user, item, START + visit * HOUR + 60 * n) for n, item in enumerate(items)]
+    events = pl.DataFrame(rows, schema=["user", "item", "timestamp"], orient="row")
+    return rb.train(rb.load(events.unique(["user", "item"], keep="first")), rb.Auto(shortlist=60, lists=3000))
+
+
+def visit(user, moment, theme=3):
+    return {"user": [user] * 2, "item": [theme, theme + 12], "timestamp": [moment, moment + 60]}
+
+
+def on_theme(lists, theme=3):
+    return int(((lists["item"] % 12 == theme) & (lists["item"] < HIT)).sum())
+
+
+def test_a_visit_under_way_gets_more_of_its_theme_and_one_that_is_over_does_not(trained):
+    during = trained.update(visit(9001, END))
+    assert on_theme(during.recommend([9001])) >= 8
+    assert on_theme(during.update(visit(9002, END + 600, 5)).recommend([9001])) >= 8
+    assert on_theme(during.update(visit(9002, END + 2 * HOUR, 5)).recommend([9001])) <= 3
+
+
+def test_a_visitor_with_times_is_answered_as_after_an_update(trained):
+    updated = trained.update(visit(9001, END)).recommend([9001])
+    assert on_theme(trained.recommend(history=visit(9001, END))) == pytest.approx(on_theme(updated), abs=1)
+
+
+def test_users_in_and_out_of_visits_get_together_what_they_get_alone(trained, tmp_path):
+    trained.update(visit(9001, END)).save(tmp_path / "model")
+    rec, users = rb.Recommender.load(tmp_path / "model"), [1, 9001, 2]
+    together, alone = rec.recommend(users, explain=True), pl.concat([rec.recommend([user]) for user in users])
+    assert together["item"].equals(alone["item"])
+    parts = together.select(pl.sum_horizontal("collaborative", "content", "popularity", "baseline")).to_series()
+    np.testing.assert_allclose(parts, alone["score"], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Unknown user")
+def test_a_stranger_gets_what_is_in_fashion_and_what_always_was(trained):
+    listed = trained.recommend([9001, 1], k=2, explain=True).filter(user=9001)
+    assert listed.select("item", "source").rows() == [(HIT, "fallback:auto"), (CLASSIC, "fallback:auto")]
+    np.testing.assert_allclose(listed["popularity"], listed["score"], rtol=1e-5)
+    rush = {"user": range(200), "item": [902] * 200}
+    assert trained.update(rush).recommend([9001], k=1)["item"].item() == 902
