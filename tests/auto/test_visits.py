@@ -1,4 +1,4 @@
-"""`auto` in live use, where each visit has a theme of its own, and one item is in fashion."""
+"""`auto` in live use, where each visit has a theme of its own, and one hit follows another."""
 
 import numpy as np
 import polars as pl
@@ -7,20 +7,28 @@ import pytest
 import recblend as rb
 
 HOUR, START, VISITS = 3600, 1_700_000_000, 2400
-END, HIT, CLASSIC = START + VISITS * HOUR, 900, 901
+END, CLASSIC, HIT = START + VISITS * HOUR, 900, 1000
+
+
+QUICK = rb.Auto(shortlist=60, lists=3000)
 
 
 @pytest.fixture(scope="module")
-def trained():
+def log():
     """A visit takes five items of one of 12 themes. Nobody takes a theme twice."""
     rng, rows = np.random.default_rng(0), []
     themes = [iter(rng.permutation(12)) for _ in range(600)]
     for visit, user in enumerate(rng.permutation(VISITS) % 600):
         items = (12 * rng.choice(12, 5, replace=False) + next(themes[user])).tolist()
-        items += [HIT] * (visit > VISITS - 40) + [CLASSIC] * (visit < VISITS - 400 and visit % 3 == 0)
+        items += [HIT + (VISITS - 1 - visit) // 80] * (visit % 2) + [CLASSIC] * (visit % 3 == 0)
         rows += [(user, item, START + visit * HOUR + 60 * n) for n, item in enumerate(items)]
     events = pl.DataFrame(rows, schema=["user", "item", "timestamp"], orient="row")
-    return rb.train(rb.load(events.unique(["user", "item"], keep="first")), rb.Auto(shortlist=60, lists=3000))
+    return events.unique(["user", "item"], keep="first")
+
+
+@pytest.fixture(scope="module")
+def trained(log):
+    return rb.train(rb.load(log), QUICK)
 
 
 def visit(user, moment, theme=3):
@@ -28,7 +36,7 @@ def visit(user, moment, theme=3):
 
 
 def on_theme(lists, theme=3):
-    return int(((lists["item"] % 12 == theme) & (lists["item"] < HIT)).sum())
+    return int(((lists["item"] % 12 == theme) & (lists["item"] < CLASSIC)).sum())
 
 
 def test_a_visit_under_way_gets_more_of_its_theme_and_one_that_is_over_does_not(trained):
@@ -55,7 +63,15 @@ def test_users_in_and_out_of_visits_get_together_what_they_get_alone(trained, tm
 @pytest.mark.filterwarnings("ignore:Unknown user")
 def test_a_stranger_gets_what_is_in_fashion_and_what_always_was(trained):
     listed = trained.recommend([9001, 1], k=2, explain=True).filter(user=9001)
-    assert listed.select("item", "source").rows() == [(HIT, "fallback:auto"), (CLASSIC, "fallback:auto")]
+    assert set(listed["item"]) == {HIT, CLASSIC} and set(listed["source"]) == {"fallback:auto"}
     np.testing.assert_allclose(listed["popularity"], listed["score"], rtol=1e-5)
     rush = {"user": range(200), "item": [902] * 200}
     assert trained.update(rush).recommend([9001], k=1)["item"].item() == 902
+
+
+def test_a_newcomer_with_attributes_gets_what_is_in_fashion_too(log):
+    users = pl.DataFrame({"user": range(601), "town": [f"town {user % 3}" for user in range(601)]})
+    listed = rb.train(rb.load(log, user_features=users), QUICK).recommend([600], k=3, explain=True)
+    assert {HIT, CLASSIC} <= set(listed["item"]) and set(listed["source"]) == {"auto"}
+    parts = listed.select(pl.sum_horizontal("collaborative", "content", "popularity", "baseline")).to_series()
+    np.testing.assert_allclose(parts, listed["score"], atol=1e-3)

@@ -19,6 +19,7 @@ from recblend.scoring.protocol import Scorer, for_each_query
 from recblend.scoring.queries import Queries, Weighting
 
 PERIODS = 256
+IMAGINED_LIKES = 5
 RECENT = 0.02  # a half-life, in shares of the log
 
 
@@ -70,26 +71,30 @@ class Contemporary(Scorer):
 class Favourites(Scorer):
     """For somebody of whom nothing is known. Newcomers want both: what is in fashion, and what always was."""
 
-    tallies: tuple[Tally, ...]
+    lately: Tally
+    ever: Tally
 
     @classmethod
     def of(cls, data: Dataset) -> "Favourites":
-        return cls((Trending(half_life_share=RECENT).fit(data), Popular().fit(data)))
+        return cls(Trending(half_life_share=RECENT).fit(data), Popular().fit(data))
 
     @cached_property
     def _shares(self) -> Floats:
-        totals = np.array([tally.totals for tally in self.tallies])
+        totals = np.array([self.lately.totals, self.ever.totals])
         return totals / np.abs(totals).sum(axis=1, keepdims=True).clip(1e-12)
+
+    @cached_property
+    def lifts(self) -> Floats:
+        """The log of how much likelier a newcomer is to like each item now than at any time in the log."""
+        shares = self._shares.clip(0) + IMAGINED_LIKES / (np.abs(self.ever.totals).sum() + 1)
+        return np.log(shares.mean(axis=0) / shares[1])
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         return for_each_query(self._shares.sum(axis=0), len(queries), items)
 
     def explain(self, query: Queries, item: int) -> Explanation:
-        shares = zip(self.tallies, self._shares[:, item].tolist(), strict=True)
-        return Explanation(tuple(Part(tally.model.name, "popularity", share) for tally, share in shares))
-
-    def is_sound(self) -> bool:
-        return len(self.tallies) > 0
+        lately, ever = self._shares[:, item].tolist()
+        return Explanation((Part("trending", "popularity", lately), Part("popular", "popularity", ever)))
 
 
 def trending_among_peers(data: Dataset) -> LinkScorer:

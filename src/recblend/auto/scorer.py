@@ -124,6 +124,8 @@ class Ranking(Scorer):
         """What no held-out event can teach."""
         if self.newcomers is not None and evidence.reference is not None:
             yield ("popular", "popularity"), self.newcomers.bonuses[items]
+        if self.favourites is not None and not len(queries.histories.items):
+            yield ("trending", "popularity"), self.favourites.lifts[items]
         if queries.include_seen:
             yield ("had before", "collaborative"), np.nan_to_num(picked(queries.weights(Weighting()).dense(), items))
 
