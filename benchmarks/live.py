@@ -51,7 +51,7 @@ def print_rows(name: str, data: rb.Dataset) -> None:
 
     row("users who come back", auto, cut)
     row("the same, with the last 10% by `update`", rb.train(Window.future(data, 0.7).before()).with_data(now), cut)
-    row("during a visit", auto, in_visits(cut, 0))
+    row("during a visit", auto, in_visits(cut, 0, data.n_users))
     row("strangers", auto, cut, strangers=True)
     if now.log is not None:
         row("`--include-seen`", auto, replace(cut, held_out=window.events().merged()), seen=True)

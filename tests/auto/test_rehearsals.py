@@ -36,7 +36,7 @@ def test_nothing_that_a_lesson_asks_for_reaches_its_signals(split, number):
 @pytest.mark.parametrize("number", range(3))
 def test_a_rehearsed_visit_tells_the_start_of_the_window_and_holds_out_the_rest(number):
     whole = Rehearsal.of(sample_dataset(n_users=300, seed=number), "future", number, most_users=300).returning
-    cut = in_visits(whole, number)
+    cut = in_visits(whole, number, 300)
     told, asked = pairs(cut.known) - pairs(whole.known), np.unique(cut.held_out.users)
     assert {user for user, _ in told} == set(asked) == set(np.flatnonzero(whole.held_out.lengths > 1))
     assert pairs(cut.held_out) == {pair for pair in pairs(whole.held_out) if pair[0] in asked} - told

@@ -127,7 +127,7 @@ class Auto(Model):
                 extended = replace(evidence.extend(later.train), pool=later.train.histories.item_counts > 0)
                 found.updated.append(Lesson.of(extended, later, fewer))
                 for known, cut in (evidence, rehearsal.returning), (extended, later):
-                    found.visits.append(Lesson.of(known, in_visits(cut, number), fewer // 4))
+                    found.visits.append(Lesson.of(known, in_visits(cut, number, fewer // 2), fewer // 4))
             return found
 
         by_cut = _for_each_cut(lessons, cuts, "Rehearsing with users and visitors")

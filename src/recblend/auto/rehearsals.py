@@ -80,15 +80,18 @@ def after_updates(data: Dataset, trained: Dataset, number: int, most_users: int)
     return Rehearsal.of(same_content, "future", number, most_users, UPDATES[number % len(UPDATES)]).returning
 
 
-def in_visits(cut: Cut, number: int) -> Cut:
-    """Users, new ones too, ask just after the first few events of their window, and the rest is held out."""
-    train, theirs = cut.train, cut.held_out
-    rng = train.rng(VISITS, number)
+def in_visits(cut: Cut, number: int, most_users: int) -> Cut:
+    """Some users, new ones too, ask just after the first few events of their window, and the rest is held out."""
+    train, rng = cut.train, cut.train.rng(VISITS, number)
+    askers = rng.permutation(np.flatnonzero(cut.held_out.lengths > 1))[:most_users]
+    rows = np.full(train.n_users, -1, np.int32)
+    rows[askers] = askers
+    theirs = cut.held_out.take(rows)
     counts = np.minimum(rng.choice(TOLD_IN_A_VISIT, len(theirs)), theirs.lengths // 2)
     is_told = places_in_time(theirs, rng) < counts[theirs.users]
-    told = theirs.where(is_told)
-    known = with_events(cut.known, told.users, told.items, told.values, told.times, train.feedback.has_ratings)
-    return Cut(train, known, theirs.where(~is_told & (counts > 0)[theirs.users]))
+    told, rated = theirs.where(is_told), train.feedback.has_ratings
+    known = with_events(cut.known.take(rows), told.users, told.items, told.values, told.times, rated)
+    return Cut(train, known, theirs.where(~is_told))
 
 
 def with_new_items(data: Dataset, number: int) -> Cut:
