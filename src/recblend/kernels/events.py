@@ -4,6 +4,10 @@ import numpy as np
 
 from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
+from recblend.kernels.lanes import prefetch
+
+AHEAD = 4
+LINE = 8  # times in a line of the cache
 
 
 @kernel
@@ -27,6 +31,17 @@ def decay_by_order(indptr: Longs, times: Doubles, half_life: float) -> Floats:
 
 
 @kernel
+def events_by_item(items: Ints, bounds: Longs) -> Longs:
+    """A stable argsort, given where each item's events start."""
+    order, cursors = np.empty(len(items), np.int64), bounds.copy()
+    for event, item in enumerate(items):
+        prefetch(order, cursors[items[min(event + 4 * AHEAD, len(items) - 1)]])
+        order[cursors[item]] = event
+        cursors[item] += 1
+    return order
+
+
+@kernel
 def events_near(
     events: Longs, users: Ints, indptr: Longs, items: Ints, times: Doubles, likes: Floats, window: int, backward: float
 ) -> tuple[Ints, Floats]:
@@ -36,6 +51,12 @@ def events_near(
     """
     near, weights = np.zeros((len(events), 2 * window), np.int32), np.zeros((len(events), 2 * window), np.float32)
     for row, event in enumerate(events):
+        coming = events[min(row + AHEAD, len(events) - 1)]
+        prefetch(users, coming)
+        for other in range(max(coming - window, 0), min(coming + window + LINE, len(items)), LINE):
+            prefetch(items, other)
+            prefetch(times, other)
+            prefetch(likes, other)
         user = users[event]
         start = max(indptr[user], event - window)
         for other in range(start, min(indptr[user + 1], event + window + 1)):

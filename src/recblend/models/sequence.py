@@ -9,7 +9,7 @@ import numpy as np
 from recblend.arrays import Doubles, Floats, Ints, Longs
 from recblend.data.dataset import Dataset
 from recblend.errors import DataError
-from recblend.kernels.events import events_near
+from recblend.kernels.events import events_by_item, events_near
 from recblend.kernels.neighbours import strongest_products
 from recblend.kernels.pool import run_each
 from recblend.kernels.sparse import Sparse, bounds_of
@@ -45,7 +45,8 @@ class Sequence(Model):
         if histories.times is None:
             raise DataError("The model 'sequence' needs times, and the data has none. Try 'item-knn'.")
         likes = histories.matrix(np.maximum(Weighting(self.values).matrix(histories, data.feedback).values, 0))
-        by_item, bounds = np.argsort(histories.items, kind="stable"), bounds_of(histories.item_counts)
+        bounds = bounds_of(histories.item_counts)
+        by_item = events_by_item(histories.items, bounds)
         return Surroundings(self, likes, histories.times, histories.users, by_item, bounds)
 
     def pruning(self, popularity: Floats) -> Callable[[Sparse, slice], Sparse]:
