@@ -75,3 +75,11 @@ def test_a_newcomer_with_attributes_gets_what_is_in_fashion_too(log):
     assert {HIT, CLASSIC} <= set(listed["item"]) and set(listed["source"]) == {"auto"}
     parts = listed.select(pl.sum_horizontal("collaborative", "content", "popularity", "baseline")).to_series()
     np.testing.assert_allclose(parts, listed["score"], atol=1e-3)
+
+
+def test_where_times_count_days_a_visit_also_ends(log):
+    days = log.with_columns(timestamp=(pl.col("timestamp") - START) // (24 * HOUR))
+    rec = rb.train(rb.load(days.filter(pl.col("timestamp") < 90)), QUICK)
+    during = rec.update({"user": [9001] * 2, "item": [3, 15], "timestamp": [90] * 2})
+    assert on_theme(during.recommend([9001])) >= 8
+    assert on_theme(during.update(days.filter(pl.col("timestamp") >= 90)).recommend([9001])) <= 4

@@ -3,15 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from recblend.arrays import Flags
 from recblend.auto.ranker import Ranker
+from recblend.data.clock import TICKS, Clock
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
 from recblend.scoring.protocol import Learned
 
-LONGEST_PAUSE = 1800.0  # seconds
+LONGEST_PAUSE, MOST_OF_LOG = 1800.0, 0.05  # in seconds, and in the share of all events
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +20,8 @@ class Visits(Learned):
 
     @classmethod
     def of(cls, ranker: Ranker, data: Dataset) -> Self:
-        return cls(ranker, _latest(data))
+        assert data.histories.times is not None
+        return cls(ranker, float(Clock.of(data.histories.times).ticks[-1]))
 
     def under_way(self, histories: Histories) -> Flags:
         """For histories with times, none of them empty."""
@@ -29,9 +29,9 @@ class Visits(Learned):
         return histories.times[histories.indptr[1:] - 1] > self.since
 
     def extend(self, data: Dataset) -> Self:
-        return replace(self, since=max(self.since, _latest(data) - LONGEST_PAUSE))
-
-
-def _latest(data: Dataset) -> float:
-    assert data.histories.times is not None
-    return float(data.histories.times.max(initial=np.finfo(np.float32).min))
+        assert data.histories.times is not None
+        ticks = Clock.of(data.histories.times).ticks
+        # Times may count days or orders, and then the pause would span the whole log.
+        return replace(
+            self, since=float(max(self.since, ticks[-1] - LONGEST_PAUSE, ticks[-round(MOST_OF_LOG * TICKS)]))
+        )
