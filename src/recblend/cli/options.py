@@ -16,7 +16,7 @@ Split = Annotated[
     Literal["random", "next", "future"] | None,
     Option(
         help="How validation data is cut: at random, each user's latest events, or after one moment. "
-        "By default 'next' where there are times."
+        "By default 'future' for auto and 'next' for others, where times allow."
     ),
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, help="Seeds every random choice.")]
