@@ -1,5 +1,6 @@
 """Signals of what was in fashion: while the user was active, lately among the users of the same items, or for all."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints
+from recblend.auto.evidence import Signal
 from recblend.data.clock import Clock, ages_in_log
 from recblend.data.dataset import Dataset
 from recblend.kernels.neighbours import strongest_products
@@ -75,8 +77,11 @@ class Favourites(Scorer):
     ever: Tally
 
     @classmethod
-    def of(cls, data: Dataset) -> "Favourites":
-        return cls(Trending(half_life_share=RECENT).fit(data), Popular().fit(data))
+    def of(cls, data: Dataset, signals: Iterable[Signal]) -> "Favourites":
+        """Shares the signals' tally of all likes, so that an update counts it once."""
+        tallies = (signal.scorer for signal in signals if isinstance(signal.scorer, Tally))
+        ever = next(tally for tally in tallies if tally.model == Popular())
+        return cls(Trending(half_life_share=RECENT).fit(data), ever)
 
     @cached_property
     def _shares(self) -> Floats:

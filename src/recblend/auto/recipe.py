@@ -102,7 +102,8 @@ class Auto(Model):
         if plan.split == "future":
             for_stale = taught("known users, after updates", lessons.updated, evidence, steadying)
             visits = Visits.of(taught("during a visit", lessons.visits, evidence, steadying / 2), data)
-            ranking = replace(ranking, stale_ranker=for_stale, visits=visits, favourites=Favourites.of(data))
+            favourites = Favourites.of(data, evidence.signals)
+            ranking = replace(ranking, stale_ranker=for_stale, visits=visits, favourites=favourites)
         names = ", ".join(dict.fromkeys(signal.name.partition(",")[0] for signal in evidence.signals))
         heading = f"Signals: {names}.", f"NDCG@10 in validation, holding out {SPLITS[plan.split]}:"
         return replace(ranking, lines=(*heading, *report))

@@ -21,7 +21,7 @@ class Visits(Learned):
     @classmethod
     def of(cls, ranker: Ranker, data: Dataset) -> Self:
         assert data.histories.times is not None
-        return cls(ranker, float(Clock.of(data.histories.times).ticks[-1]))
+        return cls(ranker, float(data.histories.times.max(initial=0)))
 
     def under_way(self, histories: Histories) -> Flags:
         """For histories with times, none of them empty."""

@@ -31,7 +31,8 @@ class Window:
     @classmethod
     def future(cls, data: Dataset, opens: float = 1 - FUTURE_SHARE, closes: float = 1.0) -> Self:
         """Between the moments when these shares of all events had happened."""
-        start, end = moments_at(data, opens, closes)
+        events = data.histories if data.log is None else data.log
+        start, end = np.quantile(require_times(events, "future"), [opens, closes])
         times = require_times(data.debuts, "future")
         return cls(data, data.debuts, (times > start) & (times <= end), times > end, np.full(data.n_users, start), end)
 
@@ -69,13 +70,9 @@ class Window:
         return replace(train, histories=log.merged(), log=log)
 
 
-def moments_at(data: Dataset, *shares: float) -> Doubles:
-    return np.quantile(require_times(data.histories if data.log is None else data.log, "future"), shares)
-
-
-def latest_events(histories: Histories, rng: np.random.Generator, count: int = NEXT_EVENTS) -> Flags:
-    """Each user's last `count` events, and never more than half of theirs."""
-    kept = histories.lengths - np.minimum(count, histories.lengths // 2)
+def latest_events(histories: Histories, rng: np.random.Generator) -> Flags:
+    """Each user's last few events, and never more than half of theirs."""
+    kept = histories.lengths - np.minimum(NEXT_EVENTS, histories.lengths // 2)
     return places_in_time(histories, rng) >= kept[histories.users]
 
 
