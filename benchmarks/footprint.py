@@ -36,7 +36,7 @@ def footprint(events: Path, model: str, output: Path) -> list[float]:
         before, started = sum(cluster.client.run(sent).values()), time.perf_counter()
         training = background.submit(cluster.train, events, model, output=output)
         while not wait([training], 0.02).done:
-            peaks = list(map(max, peaks, map(own_bytes, processes)))
+            peaks = list(map(max, peaks, map(own_bytes, processes), strict=True))
         training.result()
         seconds, traffic = time.perf_counter() - started, sum(cluster.client.run(sent).values()) - before
     caller, *workers = (peak - start for peak, start in zip(peaks, idle, strict=True))

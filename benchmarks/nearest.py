@@ -30,7 +30,7 @@ def main() -> None:
             start = time.perf_counter()
             found = [search(user[None], k)[0] for user in users]
             seconds = (time.perf_counter() - start) / USERS
-            cells += duration(seconds), f"{np.mean(list(map(np.isin, truth[k], found))):.3f}"
+            cells += duration(seconds), f"{np.mean(list(map(np.isin, truth[k], found, strict=False))):.3f}"
         print(f"| {name} | {building} | {' | '.join(cells)} |", flush=True)
 
     print(f"| search | building | {' | '.join(f'top {k} | its recall' for k in DEPTHS)} |")

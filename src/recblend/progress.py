@@ -3,9 +3,6 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # Given a label and a number of steps, opens a bar and yields the function that advances it by one.
 Watcher = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
@@ -27,7 +24,7 @@ def bar(label: str, steps: int) -> AbstractContextManager[Callable[[], None]]:
     return watcher(label, steps) if watcher else nullcontext(lambda: None)
 
 
-def track(steps: Collection[T], label: str) -> Iterator[T]:
+def track[T](steps: Collection[T], label: str) -> Iterator[T]:
     with bar(label, len(steps)) as advance:
         for step in steps:
             yield step

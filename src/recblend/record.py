@@ -18,7 +18,7 @@ from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hint
 
 
 class Record:
-    kinds: ClassVar[dict[str, type["Record"]]] = {}
+    kinds: ClassVar[dict[str, type[Record]]] = {}
     saved_as: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, Any]]
 

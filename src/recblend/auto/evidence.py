@@ -52,7 +52,7 @@ class Evidence(Learned):
         return (*((signal.name, signal.kind) for signal in self.signals), *self.traits.labels)
 
     @cached_property
-    def timeless(self) -> "Evidence":
+    def timeless(self) -> Evidence:
         return replace(self, signals=tuple(signal for signal in self.signals if not signal.timed))
 
     def allowed(self, queries: Queries) -> Flags:

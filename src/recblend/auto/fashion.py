@@ -35,7 +35,7 @@ class Contemporary(Scorer):
     weighting: Weighting
 
     @classmethod
-    def of(cls, data: Dataset) -> "Contemporary":
+    def of(cls, data: Dataset) -> Contemporary:
         from scipy.sparse import coo_array
 
         histories, periods = data.histories, PERIODS
@@ -47,7 +47,7 @@ class Contemporary(Scorer):
         counts = Sparse.of(coo_array(cells, shape=(data.n_items, periods)).tocsr())
         return cls(clock, counts, np.eye(periods, dtype=np.float32), Weighting("seen"))
 
-    def blurred(self, before: float, after: float, half_life: float) -> "Contemporary":
+    def blurred(self, before: float, after: float, half_life: float) -> Contemporary:
         """Periods count half for each such share of the log that they lie before or after the user's events."""
         periods = np.linspace(0, 1, len(self.blur), dtype=np.float32)
         later = periods - periods[:, None]
@@ -77,7 +77,7 @@ class Favourites(Scorer):
     ever: Tally
 
     @classmethod
-    def of(cls, data: Dataset, signals: Iterable[Signal]) -> "Favourites":
+    def of(cls, data: Dataset, signals: Iterable[Signal]) -> Favourites:
         """Shares the signals' tally of all likes, so that an update counts it once."""
         tallies = (signal.scorer for signal in signals if isinstance(signal.scorer, Tally))
         ever = next(tally for tally in tallies if tally.model == Popular())

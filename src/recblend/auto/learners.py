@@ -33,11 +33,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def take(self, lists: slice | Ints) -> "Examples":
+    def take(self, lists: slice | Ints) -> Examples:
         bounds, rows = entries_of_rows(self.bounds, lists)
         return Examples(self.features[rows], self.liked[rows], self.log_counts[rows], bounds, self.weights[lists])
 
-    def thinned(self, scores: Floats, draws: int, rng: np.random.Generator) -> "Examples":
+    def thinned(self, scores: Floats, draws: int, rng: np.random.Generator) -> Examples:
         """The liked rows, and a weighted sample of the others by their chance under these scores."""
         odds = np.where(self.liked > 0, 1, np.minimum(1, 0.1 + draws * self.gradients(scores)[1]))
         kept = rng.random(len(odds)) < odds

@@ -34,7 +34,7 @@ class Lesson:
     relevant: Sparse
 
     @classmethod
-    def of(cls, evidence: Evidence, cut: Cut, most: int, fold: int | None = None) -> "Lesson | None":
+    def of(cls, evidence: Evidence, cut: Cut, most: int, fold: int | None = None) -> Lesson | None:
         """Of at most `most` users; None where nobody can be judged. Unless given a fold, lists fold by user."""
         relevant = relevant_items(cut.held_out, cut.train.feedback)
         has_something = (cut.known.lengths > 0) | (cut.train.attributes.features.lengths > 0)
@@ -60,7 +60,7 @@ class Lesson:
         return cls(groups, folds, items, features, liked, met, events.lengths, choices, popular, relevant)
 
     @classmethod
-    def joined(cls, lessons: "list[Lesson | None]") -> "Lesson | None":
+    def joined(cls, lessons: list[Lesson | None]) -> Lesson | None:
         some = [lesson for lesson in lessons if lesson is not None]
         if not some:
             return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class Teachers(Learned):
         coefficients = np.ascontiguousarray(ridge.coefficients(np.ascontiguousarray(targets.T)).T)
         predictor = shared.predictor if isinstance(shared.predictor, Posterior) else None
         scorers = ridge, profile, resemblance(Content("highest", numbers=False), data), als, predictor
-        strengths /= max(strengths.max(initial=0), 1e-12)
+        strengths /= max(float(strengths.max(initial=0)), 1e-12)
         return cls(known, donors & known, reference, *scorers, factors, strengths, fates, coefficients, clock)
 
     def evidence(self, data: Dataset, length: int, pool: Flags | None = None) -> Evidence:
@@ -150,6 +150,7 @@ def _fates(data: Dataset, known: Flags, clock: Clock | None) -> Floats:
     likes = Weighting().matrix(histories, data.feedback)
     moments = np.zeros(len(likes.values)) if clock is None or histories.times is None else clock.read(histories.times)
     sizes = np.log1p(histories.item_counts), np.sqrt(np.maximum(likes.column_sums(), 0))
-    standard = [(size - size[known].mean()) / max(size[known].std(), 1e-6) for size in sizes]
-    fates = [audience_of(data), 5 * mean_by_item(data, moments, 1), *standard, 3 * mean_by_item(data, likes.values, 3)]
+    standard = [(size - size[known].mean()) / max(float(size[known].std()), 1e-6) for size in sizes]
+    fates: list[Any] = [audience_of(data), 5 * mean_by_item(data, moments, 1), *standard]
+    fates.append(3 * mean_by_item(data, likes.values, 3))
     return np.column_stack(fates).astype(np.float32)

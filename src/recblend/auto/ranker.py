@@ -64,10 +64,10 @@ class Ranker(Record):
     level: float = 0.0
     forest: Forest | None = None
     network: Network | None = None
-    liking: "Ranker | None" = None  # its score is the log of the odds that an item, once met, is liked
+    liking: Ranker | None = None  # its score is the log of the odds that an item, once met, is liked
 
     @classmethod
-    def mean(cls, rankers: Sequence["Ranker"]) -> "Ranker":
+    def mean(cls, rankers: Sequence[Ranker]) -> Ranker:
         """Of rankers with the same centres."""
 
         def pooled(parts: list[Forest | Network | None]) -> Any:

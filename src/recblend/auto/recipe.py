@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,6 @@ from recblend.scoring.quality import Hits, Questions
 from recblend.scoring.settings import setting
 from recblend.scoring.topk import MOST_ITEMS_FOR_DENSE_PASSES, top_k
 
-T = TypeVar("T")
 Lessons = list[Lesson | None]
 
 TEACHING_STREAM = 105
@@ -160,7 +159,7 @@ def _cuts_affordable(data: Dataset) -> int:
     return int(np.clip(round(EFFORT / size), 1, MOST_CUTS))
 
 
-def _for_each_cut(work: Callable[[int], T], cuts: int, label: str) -> list[T]:
+def _for_each_cut[T](work: Callable[[int], T], cuts: int, label: str) -> list[T]:
     """Many cuts are small ones, which keep the threads busier side by side than in turn."""
     if cuts >= max(thread_count(), FEWEST_CUTS_AT_ONCE):
         return run_blocks(lambda number, _: work(number), cuts, 1, label)

@@ -40,7 +40,7 @@ class Rehearsal:
     visitors: Cut  # all their events are held out
 
     @classmethod
-    def of(cls, data: Dataset, split: Validation, number: int, most_users: int, delay: float = 0.0) -> "Rehearsal":
+    def of(cls, data: Dataset, split: Validation, number: int, most_users: int, delay: float = 0.0) -> Rehearsal:
         """`delay` moves a cut of the `future` split on by that share of the log."""
         judgeable = max(int((data.histories.lengths > 1).sum()), 1)
         window = _window(data, split, number, -(-judgeable // most_users), delay)

@@ -112,7 +112,7 @@ class Ranking(Scorer):
         return Ranked(evidence, ranker, shortlists, scores)
 
     @cached_property
-    def _stale(self) -> "Ranking":
+    def _stale(self) -> Ranking:
         """That ranker has also learned what a new item's events say, so it takes over from content at the first."""
         assert self.stale_ranker is not None and self.met is not None
         known, new = replace(self.evidence, pool=self.met), self.newcomers

@@ -51,7 +51,7 @@ class Shared(NamedTuple):
     content: tuple[Tastes, Resemblance] | None
 
     @classmethod
-    def of(cls, data: Dataset, rater: Model | None) -> "Shared":
+    def of(cls, data: Dataset, rater: Model | None) -> Shared:
         content = (ContentRidge().fit(data), resemblance(Content(), data)) if data.catalogue.has_content else None
         return cls(None if rater is None else rater.fit(data), content)
 
@@ -68,7 +68,7 @@ class Plan:
     extra: tuple[Model, ...] = ()
 
     @classmethod
-    def of(cls, data: Dataset, split: Validation, extra: tuple[Model, ...]) -> "Plan":
+    def of(cls, data: Dataset, split: Validation, extra: tuple[Model, ...]) -> Plan:
         counts = data.histories.item_counts
         is_large = len(data.histories.items) > MOST_EVENTS_OF_SMALL_DATA
         head = int(np.clip(np.count_nonzero(counts >= FEWEST_EVENTS_IN_HEAD), 1000, 6000 if is_large else 4000))

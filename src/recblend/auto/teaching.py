@@ -81,7 +81,7 @@ class _Course:
     prior: Floats
 
     @classmethod
-    def of(cls, lesson: Lesson, prior: Floats, of_new_items: bool, rng: np.random.Generator) -> "_Course":
+    def of(cls, lesson: Lesson, prior: Floats, of_new_items: bool, rng: np.random.Generator) -> _Course:
         """The chosen items and a sample of the others, mostly from the top, of the lists that hold a chosen one."""
         likes, others = np.count_nonzero(lesson.liked), np.count_nonzero(lesson.met & ~lesson.liked)
         apart = min(likes, others) >= FEWEST_VERDICTS and (of_new_items or likes < ENOUGH_LIKES)
@@ -106,7 +106,7 @@ class _Course:
         pleased = lesson.liked[chosen] if apart else None
         return cls(lesson, examples, pleased, lesson.folds[useful], centres, spreads * (spreads > 1e-4), prior)
 
-    def without(self, features: Flags) -> "_Course":
+    def without(self, features: Flags) -> _Course:
         return replace(self, spreads=self.spreads * ~features, prior=self.prior * ~features)
 
     def gains_from(self, features: Flags) -> bool:

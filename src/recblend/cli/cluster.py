@@ -16,7 +16,7 @@ Address = Annotated[
 
 
 @contextmanager
-def on_cluster(address: str | None, threads: int | None) -> "Iterator[Cluster | None]":
+def on_cluster(address: str | None, threads: int | None) -> Iterator[Cluster | None]:
     if address is None:
         yield None
         return

@@ -68,14 +68,14 @@ def demo(
     print("\nNext, with your own files: recblend train ratings.csv --items movies.csv --output films.recblend")
 
 
-def _generated() -> "dict[str, pl.DataFrame]":
+def _generated() -> dict[str, pl.DataFrame]:
     from recblend.demo.films import generated
 
     print("This data is generated: every film, person and rating is invented.", flush=True)
     return generated()._asdict()
 
 
-def _movielens() -> "dict[str, pl.DataFrame]":
+def _movielens() -> dict[str, pl.DataFrame]:
     import polars as pl
 
     from recblend.demo import movielens
@@ -90,7 +90,7 @@ def _movielens() -> "dict[str, pl.DataFrame]":
     return {name: pl.read_csv(folder / f"{name}.csv").rename(names, strict=False) for name in movielens.TABLES}
 
 
-def _save(tables: "dict[str, pl.DataFrame]", folder: Path) -> None:
+def _save(tables: dict[str, pl.DataFrame], folder: Path) -> None:
     files = {folder / f"{name}.csv": table for name, table in tables.items()}
     if taken := [path for path in files if path.exists()]:
         raise RecblendError(f"{taken[0]} exists already. Name a new folder.")
@@ -104,10 +104,10 @@ def _save(tables: "dict[str, pl.DataFrame]", folder: Path) -> None:
     note(f"Wrote {', '.join(map(str, files))}.")
 
 
-def _show_lists(trained: "Recommender", ratings: "pl.DataFrame") -> None:
+def _show_lists(trained: Recommender, ratings: pl.DataFrame) -> None:
     import polars as pl
 
-    def show(title: str, lists: "pl.DataFrame") -> None:
+    def show(title: str, lists: pl.DataFrame) -> None:
         print()
         print_table(["", "film", "why"], lists.select("rank", "title", "reason").iter_rows(), title)
 
@@ -126,7 +126,7 @@ def _show_lists(trained: "Recommender", ratings: "pl.DataFrame") -> None:
     show(f"For a new visitor who likes {title}", trained.recommend(history=[item], k=SHOWN, explain=True))
 
 
-def _compare(data: "Dataset", model: "Model", threads: int | None) -> None:
+def _compare(data: Dataset, model: Model, threads: int | None) -> None:
     from recblend.evaluation.wording import with_margin
     from recblend.hybrids.two_step import TwoStep
     from recblend.hybrids.weighted import Weighted

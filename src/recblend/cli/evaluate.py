@@ -112,7 +112,7 @@ def evaluate(
         note(f"Wrote the report to {report}.")
 
 
-def show_results(results: "Results") -> None:
+def show_results(results: Results) -> None:
     from recblend.evaluation import wording
 
     print(printable(f"Held out: {results.protocol['held_out']}.\n"))
@@ -136,7 +136,7 @@ def show_results(results: "Results") -> None:
     print(printable(f"\n{results.verdict}"), flush=True)
 
 
-def _show_figures(title: str, models: list[str], rows: "Sequence[tuple[str, list[Figure]]]") -> None:
+def _show_figures(title: str, models: list[str], rows: Sequence[tuple[str, list[Figure]]]) -> None:
     """A column for each model, in as many tables as the terminal's width calls for."""
     from recblend.evaluation.wording import with_margin
 

@@ -22,7 +22,7 @@ def check_table_output(output: Path | None, inputs: Iterable[Path | None]) -> No
         check_output(output, inputs)
 
 
-def write_tables(batches: "Iterable[pl.DataFrame]", output: Path | None) -> None:
+def write_tables(batches: Iterable[pl.DataFrame], output: Path | None) -> None:
     if output is not None:
         with progress_bars(), replacing(output) as file:
             table_writer(output)(batches, file)
@@ -36,7 +36,7 @@ def write_tables(batches: "Iterable[pl.DataFrame]", output: Path | None) -> None
         sys.stdout.flush()
 
 
-def show_frame(frame: "pl.DataFrame", title: str | None = None) -> None:
+def show_frame(frame: pl.DataFrame, title: str | None = None) -> None:
     """A reason goes under its title, because a column of its own would leave neither any room."""
     import polars as pl
 
@@ -47,7 +47,7 @@ def show_frame(frame: "pl.DataFrame", title: str | None = None) -> None:
     print_table(frame.columns, frame.iter_rows(), title)
 
 
-def _show(batches: "Iterable[pl.DataFrame]") -> None:
+def _show(batches: Iterable[pl.DataFrame]) -> None:
     rows = next(batches := iter(batches))
     while len(rows) <= ROWS_ON_A_TERMINAL and (more := next(batches, None)) is not None:
         rows = rows.vstack(more)

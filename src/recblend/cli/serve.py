@@ -48,7 +48,7 @@ def serve(
     running.serve(model, host, port, store, api_key, workers, announce)
 
 
-def explore(trained: "Recommender") -> None:
+def explore(trained: Recommender) -> None:
     """Serves a model on a free port of this machine, and opens its page. Nothing is kept afterwards."""
     import tempfile
     import webbrowser

@@ -67,7 +67,7 @@ def train(
     note(f"Trained {settings.name} in {time.perf_counter() - started:.1f} s and saved it as {output}.")
 
 
-def _load_with_store(store: str, interactions: list[Path], loading: dict[str, Any]) -> "Dataset":
+def _load_with_store(store: str, interactions: list[Path], loading: dict[str, Any]) -> Dataset:
     require_server()
     from recblend.server.training import load_with_store
 

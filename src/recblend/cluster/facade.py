@@ -94,13 +94,13 @@ class Cluster:
 
         return frames(self._tasks(), _recommender(model), options | {"users": users, "k": k})
 
-    def evaluate(self, data: Dataset, models: Any = "auto", **options: Any) -> "Evaluation":
+    def evaluate(self, data: Dataset, models: Any = "auto", **options: Any) -> Evaluation:
         """`recblend.evaluate`, with its folds side by side."""
         from recblend.workflows.evaluating import evaluate
 
         return evaluate(data, models, **options, map=_mapper(self._tasks()))
 
-    def tune(self, data: Dataset, model: Model | PathLike, **options: Any) -> "Tuning":
+    def tune(self, data: Dataset, model: Model | PathLike, **options: Any) -> Tuning:
         """`recblend.tune`, by default with as many trials at a time as the workers have threads."""
         from recblend.workflows.tuning import tune
 
@@ -108,7 +108,7 @@ class Cluster:
         options.setdefault("at_once", tasks.slots)
         return tune(data, model, **options, map=_mapper(tasks))
 
-    def _tasks(self) -> "Tasks":
+    def _tasks(self) -> Tasks:
         from recblend.cluster.tasks import Tasks
 
         return Tasks(self.client, self._threads)
@@ -118,7 +118,7 @@ def _recommender(model: Recommender | PathLike) -> Recommender:
     return model if isinstance(model, Recommender) else Recommender.load(model)
 
 
-def _mapper(tasks: "Tasks") -> "Mapper":
+def _mapper(tasks: Tasks) -> Mapper:
     """The work holds the data, so it is sent once however many rounds ask for it."""
     sent: dict[Callable[[Any], Any], Any] = {}
 

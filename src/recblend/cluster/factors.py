@@ -59,14 +59,14 @@ class _Side:
     @classmethod
     def of(
         cls, tasks: Tasks, model: ALS, penalty: float, rows: Sequence[Future], spans: Sequence[slice], features: Sparse
-    ) -> "_Side":
+    ) -> _Side:
         width, count = padded(model.factors), features.width if model.content else 0
         active = tasks.submit(np.concatenate, tasks.each(_active, rows))
         used = tasks.submit(_used_features, features, active) if count else None
         blocks = tasks.each(aligned_zeros, [span.stop - span.start for span in spans], common=(width,))
         return cls(tasks, model, penalty, rows, spans, active, used, blocks, tasks.submit(aligned_zeros, count, width))
 
-    def align_with(self, fixed: "_Side") -> Future:
+    def align_with(self, fixed: _Side) -> Future:
         """This side's own vectors turn as they are solved."""
         tasks = self.tasks
         basis = tasks.submit(_basis, tasks.each(gram_of, fixed.blocks), self.model.factors, self.penalty)
@@ -76,7 +76,7 @@ class _Side:
                 side.weights = tasks.submit(_turned, side.weights, basis)
         return basis
 
-    def improve(self, fixed: "_Side", basis: Future) -> None:
+    def improve(self, fixed: _Side, basis: Future) -> None:
         tasks, common = self.tasks, (basis, self.model.alpha, self.features, self.weights, self.penalty)
         copies = tasks.each(_stacked, [fixed.blocks] * min(tasks.workers, len(self.blocks)))  # one for each worker
         others = [copies[place % len(copies)] for place in range(len(self.blocks))]

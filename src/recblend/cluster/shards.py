@@ -38,14 +38,14 @@ class Sharded(Dataset):
     user_spans: Sequence[slice] = field(kw_only=True)
 
     @classmethod
-    def of(cls, tasks: Tasks, data: Dataset, histories: Sequence[Future], spans: Sequence[slice]) -> "Sharded":
+    def of(cls, tasks: Tasks, data: Dataset, histories: Sequence[Future], spans: Sequence[slice]) -> Sharded:
         """`histories` has a future for each span of users."""
         data = replace(data, log=None)  # No sharded model validates itself.
         blank = tasks.share(replace(without_users(data), catalogue=Catalogue.of(data.items)))
         shards = tasks.each(_shard, histories, [data.users.values[span] for span in spans], common=(blank,))
         return cls(**_fields(data), tasks=tasks, shards=shards, user_spans=spans)
 
-    def with_copy_in(self, folder: Path | None) -> "Sharded":
+    def with_copy_in(self, folder: Path | None) -> Sharded:
         """With the shards' histories as its own, mapped from this folder or the temporary one."""
         histories = self.tasks.each(attrgetter("histories"), self.shards)
         return replace(self, histories=_mapped_copy(self.tasks, histories, self.n_items, folder))
@@ -134,7 +134,7 @@ def _mapped_copy(tasks: Tasks, shards: Sequence[Future], n_items: int, folder: P
                 counts += shard.item_counts
                 has_times = shard.times is not None
                 del shard, array
-            items, values, times = map(_mapped, files, (np.int32, np.float32, np.float64))
+            items, values, times = map(_mapped, files, (np.int32, np.float32, np.float64), strict=True)
     except OSError as error:
         place = folder or tempfile.gettempdir()
         raise RecblendError(f"Cannot keep the histories in {place}: {error.strerror or error}.") from error

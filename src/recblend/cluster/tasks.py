@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from dataclasses import fields
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import polars as pl
@@ -22,8 +22,6 @@ from distributed.comm import CommClosedError
 from recblend.errors import RecblendError, RecblendWarning
 from recblend.kernels import pool
 from recblend.record import Record
-
-T = TypeVar("T")
 
 _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
@@ -136,7 +134,7 @@ def _size_of_fields(value: Any) -> int:
     return sum(sizeof(getattr(value, field.name)) for field in fields(value))
 
 
-def sized(kind: T) -> T:
+def sized[T](kind: T) -> T:
     """Dask places and spills values by their size, and would take a dataclass for a few bytes."""
     sizeof.register(kind, _size_of_fields)
     return kind

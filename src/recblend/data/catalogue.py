@@ -48,7 +48,7 @@ class Catalogue(Record):
     @classmethod
     def of(
         cls, ids: Ids, facts: Sequence[Facts] = (), kinds: Mapping[str, str] | None = None, embed: str | None = None
-    ) -> "Catalogue":
+    ) -> Catalogue:
         """`kinds` settles what some columns hold. `embed` names a sentence encoder, on a hub or in a folder."""
         given = checked_kinds(kinds)
         columns = cells_of(ids, facts, given)
@@ -59,7 +59,7 @@ class Catalogue(Record):
         return cls._learned(table, blocks, _remarks(columns, blocks), len(ids))
 
     @classmethod
-    def _learned(cls, table: pl.DataFrame, blocks: Sequence[Block], remarks: pl.DataFrame, height: int) -> "Catalogue":
+    def _learned(cls, table: pl.DataFrame, blocks: Sequence[Block], remarks: pl.DataFrame, height: int) -> Catalogue:
         matrices = [block.features() for block in blocks]
         everything = side_by_side(matrices, height)
         counts = rows_per_column(everything)
@@ -100,7 +100,7 @@ class Catalogue(Record):
         distinct = {label.casefold(): label for _, label in reversed(found)}
         return tuple(dict.fromkeys(distinct[label.casefold()] for _, label in found))[:MOST_SHARED]
 
-    def updated(self, ids: Ids, facts: Sequence[Facts] = ()) -> "Catalogue":
+    def updated(self, ids: Ids, facts: Sequence[Facts] = ()) -> Catalogue:
         """With a row for each id added at the end of `ids`, and with `facts` in place of what was known.
 
         A table replaces only the columns that it has, and only for the ids that it has.
@@ -127,7 +127,7 @@ class Catalogue(Record):
         features = with_rows(self.features, height, rows, with_columns(side_by_side(matrices, len(rows)), kept))
         return replace(self, table=table, features=features, blocks=blocks, remarks=self._remarks_after(columns))
 
-    def without_remarks(self, users: pl.Series, items: pl.Series) -> "Catalogue":
+    def without_remarks(self, users: pl.Series, items: pl.Series) -> Catalogue:
         """Less whatever each of these users wrote about the item beside them (positions of items; users' ids)."""
         if self.remarks.is_empty():
             return self

@@ -17,7 +17,7 @@ class Clock(Record):
     ticks: Annotated[Doubles, "ticks"]
 
     @classmethod
-    def of(cls, times: Doubles) -> "Clock":
+    def of(cls, times: Doubles) -> Clock:
         ordered = np.sort(np.append(times[:: 1 + len(times) // TIMES_SAMPLED], times.max(initial=0)))
         return cls(ordered[np.linspace(0, len(ordered) - 1, TICKS).astype(np.int64)])
 

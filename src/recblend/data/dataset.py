@@ -76,7 +76,7 @@ class Dataset(Record):
         assert backwards.times is not None
         return replace(backwards, times=-backwards.times).merged()
 
-    def with_log(self, users: Ints, items: Ints, values: Floats, times: Doubles | None) -> "Dataset":
+    def with_log(self, users: Ints, items: Ints, values: Floats, times: Doubles | None) -> Dataset:
         """Given the events that the histories were made from. They are kept if the histories have lost any."""
         if times is None or self.feedback.has_ratings or len(times) == len(self.histories.items):
             return self
@@ -85,7 +85,7 @@ class Dataset(Record):
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
 
-    def without(self, hidden: Flags) -> "Dataset":
+    def without(self, hidden: Flags) -> Dataset:
         """Less the marked events, and less what their users wrote about those items. Positions stay as they are."""
         gone = self.histories.where(hidden)
         catalogue = self.catalogue.without_remarks(self.users.values.gather(gone.users), pl.Series(gone.items))

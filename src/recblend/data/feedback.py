@@ -24,12 +24,12 @@ class Feedback(Record):
     liked: float = 1.0  # the lowest rating that counts as relevant
 
     @classmethod
-    def of_ratings(cls, ratings: Floats, liked: float | None = None) -> "Feedback":
+    def of_ratings(cls, ratings: Floats, liked: float | None = None) -> Feedback:
         low, high = float(ratings.min()), float(ratings.max())
         floor = min(low, 0.0)
         return cls(True, low, high, max(low, floor + LIKED_SHARE * (high - floor))).with_liked(liked)
 
-    def with_liked(self, liked: float | None) -> "Feedback":
+    def with_liked(self, liked: float | None) -> Feedback:
         if liked is None:
             return self
         if not self.has_ratings:

@@ -32,13 +32,13 @@ class Histories(Record):
     @classmethod
     def of_events(
         cls, users: Ints, items: Ints, values: Floats, times: Doubles | None, shape: tuple[int, int], has_ratings: bool
-    ) -> "Histories":
+    ) -> Histories:
         """From events in any order. Of a pair's ratings the latest counts (at one moment, the last given);
         its strengths add up, and take the latest time."""
         return cls(*grouped_events(users, items, values, times, shape, has_ratings), shape[1])
 
     @classmethod
-    def as_log(cls, users: Ints, items: Ints, values: Floats, times: Doubles, shape: tuple[int, int]) -> "Histories":
+    def as_log(cls, users: Ints, items: Ints, values: Floats, times: Doubles, shape: tuple[int, int]) -> Histories:
         """Unlike any other, its rows keep every event, in the order given."""
         return cls(*events_by_user(users, items, values, times, shape), shape[1])
 
@@ -67,22 +67,22 @@ class Histories(Record):
         cells = self.values if values is None else np.asarray(values, np.float32)
         return Sparse(self.indptr, self.items, cells, self.n_items)
 
-    def take(self, rows: slice | Ints) -> "Histories":
+    def take(self, rows: slice | Ints) -> Histories:
         """Row -1 is an empty history."""
         return self._of_entries(*entries_of_rows(self.indptr, rows))
 
-    def where(self, kept: Flags) -> "Histories":
+    def where(self, kept: Flags) -> Histories:
         return self._of_entries(bounds_of_kept(self.indptr, kept), kept)
 
-    def are_among(self, others: "Histories") -> Flags:
+    def are_among(self, others: Histories) -> Flags:
         """Whether the same row of `others`, which may have fewer rows and items, holds each event's item."""
         return are_among(self.indptr, self.items, others.indptr, others.items, self.n_items)
 
-    def merged(self) -> "Histories":
+    def merged(self) -> Histories:
         """For a log: each pair once, with its strengths added up."""
         return Histories.of_events(self.users, self.items, self.values, self.times, self.shape, has_ratings=False)
 
-    def _of_entries(self, indptr: Longs, entries: Any) -> "Histories":
+    def _of_entries(self, indptr: Longs, entries: Any) -> Histories:
         times = None if self.times is None else self.times[entries]
         return Histories(indptr, self.items[entries], self.values[entries], times, self.n_items)
 

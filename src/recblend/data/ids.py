@@ -70,7 +70,7 @@ class Ids(Record):
     values: pl.Series  # distinct; Int64 or String
 
     @classmethod
-    def of(cls, ids: pl.Series | Iterable[Any]) -> "Ids":
+    def of(cls, ids: pl.Series | Iterable[Any]) -> Ids:
         """Sorted, so that positions do not depend on the order of rows."""
         return cls(tidy_ids(ids).drop_nulls().unique().sort())
 
@@ -92,7 +92,7 @@ class Ids(Record):
         found = wanted.replace_strict(self.values, positions, default=-1, return_dtype=pl.Int32)
         return found.fill_null(-1).to_numpy(writable=True)
 
-    def extended(self, ids: pl.Series | Iterable[Any]) -> "Ids":
+    def extended(self, ids: pl.Series | Iterable[Any]) -> Ids:
         """With the unknown ones among `ids` added at the end. One id that is no number turns all into text."""
         distinct = Ids.of(ids).values
         added = distinct.filter(pl.Series(self.find(distinct) < 0))

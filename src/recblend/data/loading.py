@@ -94,7 +94,7 @@ class Inputs:
         reading: Reading,
         liked: float | None = None,
         amend: Amendment | None = None,
-    ) -> "Inputs":
+    ) -> Inputs:
         """From what `event_rows` gives."""
         check_log(log, values, reading, liked)
         events = Events.of(log, values)

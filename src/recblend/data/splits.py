@@ -30,12 +30,12 @@ class Cut:
     candidates: Flags | None = None  # the items that may be listed, where not all
 
     @classmethod
-    def of(cls, window: Window, candidates: Flags | None = None) -> "Cut":
+    def of(cls, window: Window, candidates: Flags | None = None) -> Cut:
         train = window.before()
         return cls(train, train.histories, window.held_out, candidates)
 
     @classmethod
-    def hiding(cls, data: Dataset, hidden: Flags, candidates: Flags | None = None) -> "Cut":
+    def hiding(cls, data: Dataset, hidden: Flags, candidates: Flags | None = None) -> Cut:
         return cls.of(Window.marked(data, hidden), candidates)
 
 

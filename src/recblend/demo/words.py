@@ -10,7 +10,7 @@ class Words(NamedTuple):
     tags: list[str]
 
     @classmethod
-    def of(cls, *lists: str) -> "Words":
+    def of(cls, *lists: str) -> Words:
         return cls(*(words.split(", ") for words in lists))
 
 

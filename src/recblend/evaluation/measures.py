@@ -54,7 +54,7 @@ class Sheet:
         return Terms(self.truth.asked[self.counted], amounts, weights.astype(np.float64))
 
 
-def _accuracy(name: str, label: str, metric: Callable[[Hits, int], Doubles]) -> "Measure":
+def _accuracy(name: str, label: str, metric: Callable[[Hits, int], Doubles]) -> Measure:
     return Measure(name, label, "accuracy", partial(_user_values, metric), of_hits=metric)
 
 
@@ -115,7 +115,7 @@ class Measure:
     k: int = 0
 
     @classmethod
-    def named(cls, name: str, k: int, deepest: int) -> "Measure":
+    def named(cls, name: str, k: int, deepest: int) -> Measure:
         """From a name such as `recall@20`, `recall` (at k) or `rmse`."""
         plain, at, cutoff = str(name).lower().partition("@")
         measure = MEASURES.get(plain.replace("-", "_"))
@@ -125,7 +125,7 @@ class Measure:
             raise SettingError(f"{name} needs lists of {cutoff} items, and they have {deepest}. Ask for that k too.")
         return measure.at(int(cutoff) if at else k)
 
-    def at(self, k: int) -> "Measure":
+    def at(self, k: int) -> Measure:
         if self.kind == "error":
             return self
         return replace(self, name=f"{self.name}@{k}", label=f"{self.label}@{k}", k=k)

@@ -20,13 +20,13 @@ class Estimate:
     is_share: bool = False  # whether the value lies between 0 and 1
 
     @classmethod
-    def of_ratio(cls, users: Ints, amounts: Doubles, weights: Doubles, n_users: int, is_share: bool) -> "Estimate":
+    def of_ratio(cls, users: Ints, amounts: Doubles, weights: Doubles, n_users: int, is_share: bool) -> Estimate:
         """All amounts over all weights. With weights of 1 that is a mean."""
-        amounts, weights = np.bincount(users, amounts, n_users), np.bincount(users, weights, n_users)  # type: ignore[assignment]
+        amounts, weights = np.bincount(users, amounts, n_users), np.bincount(users, weights, n_users)
         value = amounts.sum() / weights.sum()
         return cls(float(value), (amounts - value * weights) / weights.sum(), int(np.count_nonzero(weights)), is_share)
 
-    def root(self) -> "Estimate":
+    def root(self) -> Estimate:
         root = self.value**0.5
         return replace(self, value=root, influence=self.influence / (2 * root or 1))
 

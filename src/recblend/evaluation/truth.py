@@ -31,7 +31,7 @@ class Truth:
     already_known: int = 0  # given rows that are left out, because training holds the same pair
 
     @classmethod
-    def of(cls, cut: Cut) -> "Truth":
+    def of(cls, cut: Cut) -> Truth:
         train = cut.train
         return cls(
             train.users,
@@ -45,7 +45,7 @@ class Truth:
         )
 
     @classmethod
-    def given(cls, train: Dataset, test: Dataset) -> "Truth":
+    def given(cls, train: Dataset, test: Dataset) -> Truth:
         """For test data that was set aside elsewhere, and so has positions of its own."""
         users, items = train.users.extended(test.users.values), train.items.extended(test.items.values)
         events = test.histories.take(test.users.find(users.values))

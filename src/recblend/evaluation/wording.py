@@ -29,7 +29,7 @@ class Counts:
     rows_of_new_items: int
 
     @classmethod
-    def of(cls, truths: Sequence[Truth]) -> "Counts":
+    def of(cls, truths: Sequence[Truth]) -> Counts:
         def distinct(groups: list[np.ndarray]) -> int:
             return int(np.count_nonzero(np.bincount(np.concatenate(groups))))
 

@@ -25,7 +25,7 @@ class Cascade(Model):
     second: Model = Content()
     shortlist: int = setting(30, "The items that the second member orders", 1, MAX_K, (10, 1000), log=True)
 
-    def fit(self, data: Dataset) -> "CascadeScorer":
+    def fit(self, data: Dataset) -> CascadeScorer:
         return CascadeScorer(self.first.fit(data), self.second.fit(data), self.shortlist)
 
 

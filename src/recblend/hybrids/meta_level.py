@@ -37,7 +37,7 @@ class MetaLevel(Model):
     )
     regularization: float = setting(1.0, "That of content-ridge", 1e-3, 1e6, (0.1, 100), True)
 
-    def fit(self, data: Dataset) -> "KindredUsers":
+    def fit(self, data: Dataset) -> KindredUsers:
         self.require_content(data)
         tastes = ContentRidge(self.regularization).fit(data)
         # Somebody with a single event has nothing to add to a history that resembles theirs.
@@ -105,4 +105,4 @@ class KindredUsers(Scorer):
 
 
 def _unit(rows: Floats) -> Floats:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.float32(1e-12))
+    return np.divide(rows, np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12), dtype=np.float32)

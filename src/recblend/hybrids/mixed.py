@@ -33,7 +33,7 @@ class Mixed(Team):
     members: tuple[Member, ...] = (Member(ALS(content=0), 0.6), Member(Content(), 0.4))
     places: int = setting(200, "The places that are filled in turns; the rest go by score", 1, MAX_K)
 
-    def fit(self, data: Dataset) -> "MixedScorer":
+    def fit(self, data: Dataset) -> MixedScorer:
         models, shares = zip(*(member for member in self.members if member.weight), strict=True)
         scorers, names = tuple(model.fit(data) for model in models), tuple(model.name for model in models)
         return MixedScorer(scorers, names, shares, self.places)

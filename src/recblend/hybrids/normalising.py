@@ -25,7 +25,7 @@ class Normalised:
     levels: Floats
 
     @classmethod
-    def of(cls, scores: Floats, method: Normalisation) -> "Normalised":
+    def of(cls, scores: Floats, method: Normalisation) -> Normalised:
         """From scores of the whole catalogue, so that no shortlist or filter changes an item's value."""
         means, spreads = row_moments(scores)
         origins = means
@@ -43,5 +43,5 @@ class Normalised:
     def values(self) -> Floats:
         return (self.raw - self.means[:, None]) * self.scales[:, None] + self.levels[:, None]
 
-    def of_items(self, items: Ints | None) -> "Normalised":
+    def of_items(self, items: Ints | None) -> Normalised:
         return replace(self, raw=picked(self.raw, items))

@@ -28,7 +28,7 @@ class Switching(Model):
     user_events: int = setting(3, "The events that a user needs for the warm member", search=(0, 30))
     item_events: int = setting(1, "The events that an item needs for the warm member", search=(0, 10))
 
-    def fit(self, data: Dataset) -> "SwitchingScorer":
+    def fit(self, data: Dataset) -> SwitchingScorer:
         is_warm = data.histories.item_counts >= self.item_events
         names = self.warm.name, self.cold.name
         return SwitchingScorer(self.warm.fit(data), self.cold.fit(data), names, self.user_events, is_warm)

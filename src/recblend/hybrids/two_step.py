@@ -29,7 +29,7 @@ class TwoStep(Model):
     use_prediction: bool = setting(False, "Step two is the member's predicted rating, and not its score")
     power: float = setting(1.0, "The exponent of step two: higher lets it count for more", 0.1, 8, (0.5, 8), True)
 
-    def fit(self, data: Dataset) -> "TwoStepScorer":
+    def fit(self, data: Dataset) -> TwoStepScorer:
         if self.use_prediction:
             self.require_ratings(data)
         chance, rating = self.chance.fit(data), self.rating.fit(data)

@@ -33,7 +33,7 @@ class Weighted(Team):
     learn: bool = setting(False, "Choose the weights on validation data")
     learn_ramps: bool = setting(False, "Choose the weights and both ramps on validation data")
 
-    def fit(self, data: Dataset) -> "WeightedScorer":
+    def fit(self, data: Dataset) -> WeightedScorer:
         total = sum(weight for _, weight in self.members)
         for_scores = for_ratings = Fusion(tuple(w / total for _, w in self.members), self.user_ramp, self.item_ramp)
         learns = self.learn or self.learn_ramps
@@ -92,7 +92,7 @@ class WeightedScorer(Combined):
         by_member = []
         for member, answer, share, trust in zip(self.members, answers, shares, trusts, strict=True):
             reasons = reasons_of(member, query, items, ~np.isnan(answer.raw[0, items]) & (share > 0))
-            by_member.append(map(Explanation.scaled, reasons, share * answer.scales[0] * trust))
+            by_member.append(map(Explanation.scaled, reasons, share * answer.scales[0] * trust, strict=True))
         return [
             Explanation.joined(reasons).adding_up_to(score, Weighted.name)
             for score, *reasons in zip(self._fused(answers, query, items[None])[0], *by_member, strict=True)

@@ -66,7 +66,7 @@ class RankingTrial(Trial):
     @classmethod
     def of(
         cls, scorers: Sequence[Scorer], cut: Cut, normalise: Normalisation = "standard", k: int = 10
-    ) -> "RankingTrial":
+    ) -> RankingTrial:
         """The scorers must have been fitted on `cut.train`."""
         questions, counts = Questions.of(cut, MOST_USERS), cut.train.histories.item_counts
         depth, even = min(CANDIDATES_A_PLACE * k, len(counts)), Fusion((1.0,) * len(scorers))
@@ -110,7 +110,7 @@ class RatingTrial(Trial):
     item_events: Longs
 
     @classmethod
-    def of(cls, scorers: Sequence[Scorer], cut: Cut) -> "RatingTrial":
+    def of(cls, scorers: Sequence[Scorer], cut: Cut) -> RatingTrial:
         held_out, queries = cut.held_out, Queries.of(cut.train, histories=cut.known)
         chosen = cut.train.rng(MOST_RATINGS).permutation(len(held_out.items))[:MOST_RATINGS]
         users, items = held_out.users[chosen], held_out.items[chosen]

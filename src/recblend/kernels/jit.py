@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Lets sums be vectorised, and leaves NaN and infinity their meaning.
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
@@ -27,7 +25,7 @@ class _QuickCache(FunctionCache):
             return self._load_overload(sig, target_context)
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compiles on first use. The cache lies beside the source or, where that is read-only, in the user's folder."""
     compiled: Any = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")(function)
     with suppress(RuntimeError):  # Neither place is writable, so each process compiles for itself.

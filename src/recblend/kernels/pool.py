@@ -11,13 +11,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from recblend.errors import SettingError
 from recblend.progress import bar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -53,7 +50,7 @@ def at_most(count: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def run_each(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+def run_each[T, R](work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     """`work(task)` for every task, in order. A call made from inside a task runs on that task's thread."""
     if len(tasks) <= 1:
         return list(map(work, tasks))
@@ -81,7 +78,7 @@ def run_each(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     return results
 
 
-def run_blocks(work: Callable[[int, int], R], length: int, block: int, label: str = "") -> list[R]:
+def run_blocks[R](work: Callable[[int, int], R], length: int, block: int, label: str = "") -> list[R]:
     """`work(start, stop)` for each run of `block` positions in `range(length)`; with a label, under a progress bar."""
     if 0 < length <= block:
         return [work(0, length)]

@@ -34,7 +34,7 @@ class Sparse(Record):
     width: int
 
     @classmethod
-    def of(cls, matrix: Any) -> "Sparse":
+    def of(cls, matrix: Any) -> Sparse:
         """From a SciPy matrix or a dense array."""
         from scipy.sparse import csr_array
 
@@ -43,20 +43,20 @@ class Sparse(Record):
         return cls(rows.indptr.astype(np.int64), indices, values, int(rows.shape[1]))
 
     @classmethod
-    def empty(cls, height: int, width: int) -> "Sparse":
+    def empty(cls, height: int, width: int) -> Sparse:
         return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), width)
 
     @classmethod
-    def identity(cls, size: int) -> "Sparse":
+    def identity(cls, size: int) -> Sparse:
         return cls(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32), size)
 
     @classmethod
-    def of_lists(cls, columns: Ints, values: Floats, kept: Flags, width: int) -> "Sparse":
+    def of_lists(cls, columns: Ints, values: Floats, kept: Flags, width: int) -> Sparse:
         """From three arrays with a row for each row."""
         return cls(bounds_of(kept.sum(axis=1)), columns[kept], values[kept], width)
 
     @classmethod
-    def stacked(cls, parts: Sequence["Sparse"]) -> "Sparse":
+    def stacked(cls, parts: Sequence[Sparse]) -> Sparse:
         """One below the other."""
         indices, values = np.concatenate([p.indices for p in parts]), np.concatenate([p.values for p in parts])
         return cls(bounds_of(np.concatenate([part.lengths for part in parts])), indices, values, parts[0].width)
@@ -76,7 +76,7 @@ class Sparse(Record):
     def lengths(self) -> Longs:
         return self.indptr[1:] - self.indptr[:-1]
 
-    def scipy(self) -> "csr_array":
+    def scipy(self) -> csr_array:
         """A copy, because SciPy sorts the columns of its operands in place."""
         from scipy.sparse import csr_array
 
@@ -92,17 +92,17 @@ class Sparse(Record):
         span = slice(self.indptr[row], self.indptr[row + 1])
         return self.indices[span], self.values[span]
 
-    def take(self, rows: slice | Ints) -> "Sparse":
+    def take(self, rows: slice | Ints) -> Sparse:
         indptr, entries = entries_of_rows(self.indptr, rows)
         return Sparse(indptr, self.indices[entries], self.values[entries], self.width)
 
-    def where(self, kept: Flags) -> "Sparse":
+    def where(self, kept: Flags) -> Sparse:
         return Sparse(bounds_of_kept(self.indptr, kept), self.indices[kept], self.values[kept], self.width)
 
-    def with_values(self, values: Any) -> "Sparse":
+    def with_values(self, values: Any) -> Sparse:
         return replace(self, values=np.asarray(values, np.float32))
 
-    def scaled(self, rows: Any = None, columns: Any = None) -> "Sparse":
+    def scaled(self, rows: Any = None, columns: Any = None) -> Sparse:
         """Multiplies each row, each column or both by its own factor."""
         values = self.values
         if rows is not None:
@@ -117,15 +117,15 @@ class Sparse(Record):
     def column_sums(self) -> Floats:
         return _column_sums(self.indices, self.values, self.width).astype(np.float32)
 
-    def unit_rows(self) -> "Sparse":
+    def unit_rows(self) -> Sparse:
         norms = np.sqrt(_row_sums(self.indptr, self.values * self.values))
         return self.scaled(rows=1 / np.where(norms > 0, norms, 1))
 
-    def resized(self, height: int, width: int) -> "Sparse":
+    def resized(self, height: int, width: int) -> Sparse:
         """With empty rows and columns added."""
         return Sparse(np.pad(self.indptr, (0, height - len(self)), "edge"), self.indices, self.values, width)
 
-    def transposed(self) -> "Sparse":
+    def transposed(self) -> Sparse:
         """Each thread counts and deals out a share of the rows, which gives the same result for any shares."""
         count = min(thread_count(), MOST_SHARES) if len(self.indices) > max(ENTRIES_TO_SHARE, 8 * self.width) else 1
         cuts = np.searchsorted(self.indptr, len(self.indices) * np.arange(1, count) // count).tolist()

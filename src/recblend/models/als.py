@@ -39,7 +39,7 @@ class ALS(Model):
     alpha: float = setting(10.0, "Confidence that a plain like adds to the 1 of any cell", 0, 1e6, (0.3, 50), True)
     content: float = setting(0.3, "How freely features pull the vectors; 0 leaves them out", 0, 1e3, (0.01, 10), True)
 
-    def fit(self, data: Dataset) -> "Factors":
+    def fit(self, data: Dataset) -> Factors:
         needed = 4 * padded(self.factors) * (data.n_users + 2 * data.n_items) + 8 * len(data.histories.items)
         require_memory(needed, f"als with {self.factors} factors", "Ask for fewer.")
         preferences = without_zeros(PREFERENCE.matrix(data.histories, data.feedback))

@@ -38,7 +38,7 @@ class Bias(Model):
     item_damping: float = setting(3.0, "Average ratings imagined for each item", 0, 1e9, (0.5, 50), True)
     user_damping: float = setting(3.0, "Average ratings imagined for each user", 0, 1e9, (0.5, 50), True)
 
-    def fit(self, data: Dataset) -> "Biases":
+    def fit(self, data: Dataset) -> Biases:
         self.require_ratings(data)
         mean, counts = mean_rating(data), data.histories.item_counts
         biases = Biases(self, mean, np.zeros(data.n_items, np.float32))

@@ -48,7 +48,7 @@ class Content(Model):
         object.__setattr__(self, "columns", tuple(columns))
         super().__post_init__()
 
-    def fit(self, data: Dataset) -> "Resemblance":
+    def fit(self, data: Dataset) -> Resemblance:
         if not data.catalogue.blocks:
             self.require_content(data)
         matrices = self.matrices(data.catalogue)

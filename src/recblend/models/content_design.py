@@ -29,7 +29,7 @@ class Design(Record):
     scales: Annotated[Floats, "features"]
 
     @classmethod
-    def of(cls, data: Dataset, likes: Sparse) -> "Design":
+    def of(cls, data: Dataset, likes: Sparse) -> Design:
         catalogue = data.catalogue
         kinds = np.array([block.kind for block in catalogue.blocks])[catalogue.feature_blocks]
         categories = np.flatnonzero(np.isin(kinds, ["category", "list", "flag"]))[:CROSSED_CATEGORIES].astype(np.int32)

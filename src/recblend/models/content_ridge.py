@@ -43,7 +43,7 @@ class ContentRidge(Model):
     head: int = setting(1000, "The commonest features, which are solved together; the others go one by one", 1)
     values: Values = setting("preference", "What an event counts as", search=("preference", "positive", "seen"))
 
-    def fit(self, data: Dataset) -> "Tastes":
+    def fit(self, data: Dataset) -> Tastes:
         self.require_content(data)
         weighting = Weighting(self.values)
         likes = weighting.matrix(data.histories, data.feedback)

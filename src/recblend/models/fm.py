@@ -50,7 +50,7 @@ class FM(Model):
     iterations: int = setting(100, "Sweeps of each chain", 1, 100_000, (40, 300), True)
     chains: int = setting(2, "Chains, which run side by side", 1, 64)
 
-    def fit(self, data: Dataset) -> "Posterior":
+    def fit(self, data: Dataset) -> Posterior:
         self.require_ratings(data)
         histories, width = data.histories, padded(FIRST_FACTOR + self.factors + SPARE_FACTORS)
         rows = data.n_users + 3 * data.n_items + data.catalogue.features.width + data.attributes.features.width
@@ -145,7 +145,7 @@ class Posterior(Tastes):
 def _newcomer(data: Dataset, placed: Floats, placing: Floats) -> Floats:
     """An item that nobody has rated is taken to be like those that few have, but for its content."""
     counts = data.histories.item_counts
-    rated = np.flatnonzero(counts >= min(counts.max(), 1)).astype(np.int32)
+    rated = np.flatnonzero(counts >= min(int(counts.max()), 1)).astype(np.int32)
     rare = rated[counts[rated] <= np.quantile(counts[rated], RARE_SHARE)]
     return (placed[rare] - _summed(data.catalogue.features.take(rare), placing)).mean(axis=0)
 

@@ -48,7 +48,7 @@ class Side:
         self._evidence = np.empty((height, 2), np.float32)
         self._tallies = np.zeros((2, *self.precisions.shape), np.float32)
 
-    def draw(self, dimension: int, other: "Side", weights: Floats, errors: Floats) -> None:
+    def draw(self, dimension: int, other: Side, weights: Floats, errors: Floats) -> None:
         design, partners = self.design, other.values[dimension]
         gather_evidence(design.rows, other.design.rows, weights, errors, partners, self._evidence)
         normals = self.rng.standard_normal(sum(design.features.shape), np.float32)

@@ -26,7 +26,7 @@ class Summary:
     noise: float
 
     @classmethod
-    def of(cls, chain: Chain, typical_features: Floats, content: slice) -> "Summary":
+    def of(cls, chain: Chain, typical_features: Floats, content: slice) -> Summary:
         """`content` picks the items' features that a new item can have."""
         users, items = chain.users, chain.items
         scales = users.precisions[:, :1] ** np.float32(-0.5)
@@ -38,7 +38,7 @@ class Summary:
         verdicts = effects @ typical_features @ values
         return cls(1, values * scales, effects / scales, verdicts, blur, items.trust.copy(), chain.noise)
 
-    def joined(self, other: "Summary", width: int, counts: Longs) -> "Summary":
+    def joined(self, other: Summary, width: int, counts: Longs) -> Summary:
         stack = np.vstack([self.loadings[FIRST_FACTOR:], other.loadings[FIRST_FACTOR:]])
         weighted = stack[:, : len(counts)] * (counts + 1).astype(np.float32) ** np.float32(0.25)
         turn = np.ascontiguousarray(np.linalg.eigh(weighted @ weighted.T)[1].T[::-1][: width - FIRST_FACTOR])

@@ -31,7 +31,7 @@ class ItemKNN(Neighbourhood, Cooccurrence):
     def divisors(self, totals: Floats) -> dict[str, Any]:
         return {"row_norms": np.sqrt(totals), "column_norms": np.sqrt(totals), "shrinkage": self.shrinkage}
 
-    def scorer(self, links: Sparse, totals: Floats, data: Dataset) -> "ItemNeighbours":
+    def scorer(self, links: Sparse, totals: Floats, data: Dataset) -> ItemNeighbours:
         votes = SparseLinks(links.transposed())
         return ItemNeighbours(self.name, "collaborative", votes, Weighting(), totals > 0, biases_of(data))
 

@@ -54,7 +54,9 @@ class MF(Model):
         return self._tastes(items, mean, deviation)
 
     def _improve(self, ratings: Sparse, own: Floats, other: Floats, counts: Longs, fixed: int) -> None:
-        squares = np.einsum("i,ij,ij->j", counts.astype(np.float32), other, other) / np.float32(max(counts.sum(), 1))
+        squares = np.einsum("i,ij,ij->j", counts.astype(np.float32), other, other) / np.float32(
+            max(int(counts.sum()), 1)
+        )
         step = partial(descend, *ratings.arrays, own, other, *self._penalties(own.shape[1]), squares, fixed)
         run_blocks(step, len(own), ROWS_A_BLOCK)
 

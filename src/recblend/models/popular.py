@@ -26,7 +26,7 @@ class Popular(Model):
 
     name = "popular"
 
-    def fit(self, data: Dataset) -> "Tally":
+    def fit(self, data: Dataset) -> Tally:
         return Tally(self, item_totals(data, partial(Weighting().matrix, feedback=data.feedback)))
 
 
@@ -41,14 +41,14 @@ class Trending(Model):
     )
     beta: float = setting(0.0, "Power of popularity that divides a score", 0, 2, (0.0, 0.8))
 
-    def fit(self, data: Dataset) -> "Tally":
+    def fit(self, data: Dataset) -> Tally:
         if not data.has_times:
             raise DataError("The model 'trending' needs times, and the data has none. Try 'popular'.")
         times = require_times(data.histories, self.name)
         if self.half_life_days:
             halvings = (times.max(initial=0) - times) / (self.half_life_days * DAY)
         else:  # By the calendar, one event after a pause would outweigh all before it.
-            halvings = ages_in_log(times) / self.half_life_share
+            halvings = np.divide(ages_in_log(times), self.half_life_share)
         likes = Weighting().matrix(data.histories, data.feedback)
         recent = likes.with_values(likes.values * np.exp2(-halvings)).column_sums()
         return Tally(self, recent / (data.histories.item_counts + 1).astype(np.float32) ** self.beta)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +38,10 @@ class Sequence(Model):
         around = self.surroundings(data)
         popularity, blocks = around.likes.column_sums(), around.bounds[:-1] * 2 * self.window // PAIRS_A_BLOCK
         edges, strongest = [*np.unique(blocks, return_index=True)[1].tolist(), data.n_items], self.pruning(popularity)
-        links = run_each(lambda items: strongest(around.near(items), items), list(map(slice, edges, edges[1:])))
+        links = run_each(lambda items: strongest(around.near(items), items), list(starmap(slice, pairwise(edges))))
         return self.scorer(Sparse.stacked(links), popularity)
 
-    def surroundings(self, data: Dataset) -> "Surroundings":
+    def surroundings(self, data: Dataset) -> Surroundings:
         histories = data.histories
         if histories.times is None:
             raise DataError("The model 'sequence' needs times, and the data has none. Try 'item-knn'.")

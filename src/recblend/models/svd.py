@@ -24,7 +24,7 @@ class SVD(Model):
     name = "svd"
     factors: int = setting(20, "Singular vectors kept", 1, 4096, (4, 200), True)
 
-    def fit(self, data: Dataset) -> "Projection":
+    def fit(self, data: Dataset) -> Projection:
         needed = 16 * min(self.factors, data.n_items) * (data.n_users + data.n_items)
         require_memory(needed, f"svd with {self.factors} factors", "Ask for fewer.")
         preferences = without_zeros(Weighting().matrix(data.histories, data.feedback))

@@ -34,7 +34,7 @@ class Topics(Model):
     iterations: int = setting(25, "Sweeps over all users", 1, 10_000, (5, 50))
     smoothing: float = setting(10.0, "Likes imagined for each user, over all topics", 1e-3, 1e6, (1, 50), True)
 
-    def fit(self, data: Dataset) -> "Mixture":
+    def fit(self, data: Dataset) -> Mixture:
         needed = 32 * self.topics * (data.n_users + data.n_items)
         require_memory(needed, f"topics with {self.topics} topics", "Ask for fewer.")
         likes = without_zeros(LIKES.matrix(data.histories, data.feedback))
@@ -65,7 +65,7 @@ class Topics(Model):
         )
         return allocation.fit(likes.take(sample).scipy()).components_.T
 
-    def _mixture(self, counts: Floats, liked: np.ndarray) -> "Mixture":
+    def _mixture(self, counts: Floats, liked: np.ndarray) -> Mixture:
         counts = np.where(liked, counts, np.nan)
         return Mixture(self, np.ascontiguousarray(counts / np.nansum(counts, axis=0, dtype=float), np.float32))
 

@@ -30,7 +30,7 @@ class UserKNN(Neighbourhood):
 
     name = "user-knn"
 
-    def fit(self, data: Dataset) -> "UserNeighbours":
+    def fit(self, data: Dataset) -> UserNeighbours:
         compared, biases = self.compared(data), biases_of(data)
         return UserNeighbours(
             self,

@@ -35,7 +35,7 @@ class Audience:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def slice(self, start: int, length: int) -> "Audience":
+    def slice(self, start: int, length: int) -> Audience:
         if length >= len(self):
             return self
         span = slice(start, start + length)

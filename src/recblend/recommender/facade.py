@@ -57,7 +57,7 @@ def train(
     split: Validation | None = None,
     seed: int | None = None,
     threads: int | None = None,
-) -> "Recommender":
+) -> Recommender:
     """Fits a model, given as an object, a name or a TOML file.
 
     `split` says how a model that validates itself cuts the data: as the questions that it will be asked.
@@ -92,13 +92,13 @@ class Recommender(Record):
     biases: Biases | None  # the same for ratings
 
     @classmethod
-    def of(cls, model: Model, scorer: Scorer, data: Dataset) -> "Recommender":
+    def of(cls, model: Model, scorer: Scorer, data: Dataset) -> Recommender:
         rates = scorer.predicts_ratings and data.feedback.has_ratings
         popular, biases = Popular().fit(data), usual_biases(data) if rates else None
         return cls(model, scorer, data if data.log is None else replace(data, log=None), popular, biases)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Recommender":
+    def load(cls, path: PathLike) -> Recommender:
         return read_model(path, cls)
 
     def save(self, path: PathLike) -> None:
@@ -215,7 +215,7 @@ class Recommender(Record):
 
     def update(
         self, interactions: Any = None, items: Any = None, user_features: Any = None, reading: Reading = AS_IT_COMES
-    ) -> "Recommender":
+    ) -> Recommender:
         """A recommender in which these events, items and users count. Nothing is trained again."""
         events = None if interactions is None else read_events(interactions, reading)
         item_facts = read_fact_tables(items, "item", reading)
@@ -223,7 +223,7 @@ class Recommender(Record):
         user_facts = read_fact_tables(user_features, "user", reading)
         return self.with_data(updated(self.data, events, item_facts, user_facts))
 
-    def with_data(self, data: Dataset) -> "Recommender":
+    def with_data(self, data: Dataset) -> Recommender:
         """`data` is this recommender's own, grown as `data.updating` does."""
         with pool.threads(None):
             return Recommender.of(self.model, self.scorer.extend(data), data)

@@ -3,15 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import polars as pl
 
 from recblend.data.dataset import Dataset
 from recblend.scoring.explanation import Explanation, Kind, Part
 from recblend.scoring.queries import Queries
-
-K = TypeVar("K", bound=Hashable)
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 ITEMS_NAMED, TERMS_NAMED, SIGNALS_NAMED = 2, 3, 3
@@ -80,7 +78,7 @@ def parts_frame(data: Dataset, explanation: Explanation) -> pl.DataFrame:
     )
 
 
-def _totals(parts: Iterable[Part], key: Callable[[Part], K]) -> dict[K, float]:
+def _totals[K: Hashable](parts: Iterable[Part], key: Callable[[Part], K]) -> dict[K, float]:
     """Largest first."""
     totals: dict[K, float] = defaultdict(float)
     for part in parts:

@@ -25,28 +25,28 @@ class Explanation:
     parts: tuple[Part, ...] = ()
 
     @classmethod
-    def of_items(cls, signal: str, kind: Kind, items: Ints, amounts: Floats) -> "Explanation":
+    def of_items(cls, signal: str, kind: Kind, items: Ints, amounts: Floats) -> Explanation:
         pairs = zip(items.tolist(), amounts.tolist(), strict=True)
         return cls(tuple(Part(signal, kind, amount, item) for item, amount in pairs if amount))
 
     @classmethod
-    def whole(cls, signal: str, kind: Kind, amount: float) -> "Explanation":
+    def whole(cls, signal: str, kind: Kind, amount: float) -> Explanation:
         return cls((Part(signal, kind, float(amount)),))
 
     @classmethod
-    def joined(cls, explanations: Iterable["Explanation"]) -> "Explanation":
+    def joined(cls, explanations: Iterable[Explanation]) -> Explanation:
         return cls(tuple(part for explanation in explanations for part in explanation.parts))
 
     @property
     def total(self) -> float:
         return sum(part.amount for part in self.parts)
 
-    def __add__(self, other: "Explanation") -> "Explanation":
+    def __add__(self, other: Explanation) -> Explanation:
         return Explanation(self.parts + other.parts)
 
-    def scaled(self, factor: float) -> "Explanation":
+    def scaled(self, factor: float) -> Explanation:
         return Explanation(tuple(replace(part, amount=part.amount * float(factor)) for part in self.parts))
 
-    def adding_up_to(self, score: float, signal: str) -> "Explanation":
+    def adding_up_to(self, score: float, signal: str) -> Explanation:
         """With whatever is missing from the score, such as the shift of a normalisation, as a baseline part."""
         return self + Explanation.whole(signal, "baseline", float(score) - self.total)

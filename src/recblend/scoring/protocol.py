@@ -4,7 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 from weakref import ref
 
 import numpy as np
@@ -18,12 +18,11 @@ from recblend.kernels.select import highest_columns
 from recblend.kernels.sparse import Sparse
 from recblend.record import Layout, Record, layouts
 from recblend.scoring.explanation import Explanation
-from recblend.scoring.queries import Queries
+from recblend.scoring.queries import Placement, Queries
 from recblend.scoring.settings import settings_of
 
 MAX_NESTING = 8
 LEADING = 500
-T = TypeVar("T")
 
 _successors: dict[tuple[int, int], tuple[ref[Any], ...]] = {}
 
@@ -89,6 +88,15 @@ class Scorer(Learned, ABC):
         items, scores = self.best(everything, count) or highest_columns(self.score(queries), count)
         return Sparse.of_lists(items, scores, items >= 0, queries.histories.n_items)
 
+    @property
+    def placements(self) -> frozenset[Placement]:
+        """Those that `score` has learned to answer from `queries.placement` and `queries.context`."""
+        return frozenset({"for-you"})
+
+    def audience(self, users: Queries, items: Ints) -> Floats | None:
+        """Users by items, in scores that compare across users; None where the scorer has not learned any."""
+        return None
+
     def similar(self, queries: Queries) -> Floats:
         """How alike each item is to the one item in each history."""
         return self.score(queries)
@@ -117,7 +125,7 @@ class Model(Record, ABC):
     @abstractmethod
     def fit(self, data: Dataset) -> Scorer: ...
 
-    def submodels(self) -> Iterator["Model"]:
+    def submodels(self) -> Iterator[Model]:
         for key in layouts(type(self)):
             value = getattr(self, key)
             for one in value if isinstance(value, tuple) else (value,):
@@ -161,7 +169,7 @@ def _rows(items: Ints | None, count: int) -> Ints | None:
     return np.tile(items, (count, 1)) if items.ndim == 1 else items
 
 
-def once_for(old: Any, data: Dataset, grow: Callable[[Dataset], T]) -> T:
+def once_for[T](old: Any, data: Dataset, grow: Callable[[Dataset], T]) -> T:
     """What follows from an object and this data is made for the first scorer that asks, and shared while it lives."""
     key = id(old), id(data)
     was_old, was_data, new = (one() for one in _successors[key]) if key in _successors else (None, None, None)
@@ -176,7 +184,7 @@ def _grown(value: Any, layout: Layout, data: Dataset) -> Any:
         return once_for(value, data, value.extend)
     if isinstance(value, tuple):
         members = tuple(_grown(one, layout, data) for one in value)
-        return value if all(map(operator.is_, members, value)) else members
+        return value if all(map(operator.is_, members, value, strict=True)) else members
     if value is None or "items" not in layout.axes:
         return value
     shape = [data.n_items if axis == "items" else size for axis, size in zip(layout.axes, value.shape, strict=True)]

@@ -28,7 +28,7 @@ class Questions:
     relevant: Sparse
 
     @classmethod
-    def of(cls, cut: Cut, most: int | None = None) -> "Questions":
+    def of(cls, cut: Cut, most: int | None = None) -> Questions:
         """All of them, or a seeded sample of `most`."""
         relevant = relevant_items(cut.held_out, cut.train.feedback)
         users = np.flatnonzero((relevant.lengths > 0) & (cut.known.lengths > 0)).astype(np.int32)
@@ -45,7 +45,7 @@ class Hits:
     relevant: Sparse
 
     @classmethod
-    def of(cls, lists: Ints, relevant: Sparse) -> "Hits":
+    def of(cls, lists: Ints, relevant: Sparse) -> Hits:
         """`lists` has a row of item positions, padded with -1, for each row of `relevant`, whose grades are above 0."""
         if len(lists) != len(relevant):
             raise ValueError(f"{len(lists)} lists for {len(relevant)} users")
@@ -76,7 +76,7 @@ class Hits:
 
     def graded_ndcg(self, k: int) -> Doubles:
         """A relevant item gains its grade."""
-        grades, discounts = self.grades[:, :k], _discounts(min(k, self.relevant.lengths.max(initial=0)))
+        grades, discounts = self.grades[:, :k], _discounts(min(k, int(self.relevant.lengths.max(initial=0))))
         ideal = _ideal_gains(self.relevant.indptr, self.relevant.values, discounts)
         return np.minimum(self._judged(grades @ _discounts(grades.shape[1]), ideal), 1)
 

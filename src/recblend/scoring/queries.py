@@ -1,8 +1,8 @@
 """A batch of questions. A known user and a visitor look the same here: each is a history."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from recblend.kernels.events import decay_by_order
 from recblend.kernels.sparse import Sparse
 from recblend.record import Record
 
-T = TypeVar("T")
-
 # preference: signed, about 1 for a like. positive: the same, with dislikes at 0. seen: 1 for any event.
 # liked: 1 for a like, else 0. centred: the value less the user's own mean.
 Values = Literal["preference", "positive", "seen", "liked", "centred"]
+Placement = Literal["for-you", "similar", "bought-together", "basket", "buy-again", "trending", "rerank"]
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,9 @@ class Queries:
     attributes: Sparse | None = None  # rows as in `Dataset.attributes.features`
     allowed: Flags | None = None  # the items that may be listed; None for all
     include_seen: bool = False
+    placement: Placement = "for-you"
+    context: Histories | None = None  # a row for each query: what is on the page, in the basket or to be reordered
+    time: float | None = None  # of the request, in seconds since 1970; None for that of the model's latest event
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -62,7 +64,7 @@ class Queries:
         histories: Histories | None = None,
         allowed: Flags | None = None,
         include_seen: bool = False,
-    ) -> "Queries":
+    ) -> Queries:
         """For these rows (-1 is a stranger) of the data's histories, or of others that have the data's rows."""
         attributes = data.attributes.features.take(users) if data.attributes.has_content else None
         chosen = (data.histories if histories is None else histories).take(users)
@@ -77,14 +79,15 @@ class Queries:
         lacking = self.histories.lengths == 0
         return lacking if self.attributes is None else lacking & (self.attributes.lengths == 0)
 
-    def take(self, rows: slice | Ints) -> "Queries":
+    def take(self, rows: slice | Ints) -> Queries:
         attributes = None if self.attributes is None else self.attributes.take(rows)
-        return Queries(self.histories.take(rows), self.feedback, attributes, self.allowed, self.include_seen)
+        context = None if self.context is None else self.context.take(rows)
+        return replace(self, histories=self.histories.take(rows), attributes=attributes, context=context)
 
     def weights(self, weighting: Weighting) -> Sparse:
         return self.kept(weighting, lambda: weighting.matrix(self.histories, self.feedback))
 
-    def kept(self, key: Hashable, work: Callable[[], T]) -> T:
+    def kept[T](self, key: Hashable, work: Callable[[], T]) -> T:
         """Worked out once, because the members of a hybrid often ask for the same. Do not write to it."""
         if key not in self._kept:
             self._kept[key] = work()

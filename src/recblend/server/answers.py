@@ -36,13 +36,13 @@ class Filters(NamedTuple):
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @classmethod
-    def of(cls, only: Iterable[Any] | None, exclude: Iterable[Any] | None, where: Mapping[str, Any]) -> "Filters":
+    def of(cls, only: Iterable[Any] | None, exclude: Iterable[Any] | None, where: Mapping[str, Any]) -> Filters:
         wanted = {name: values if isinstance(values, list) else [values] for name, values in where.items()}
         conditions = tuple((name, tuple(map(str, values))) for name, values in wanted.items())
         return cls(None if only is None else tuple(only), tuple(exclude or ()) or None, conditions)
 
     @classmethod
-    def of_query(cls, query: QueryFilters) -> "Filters":
+    def of_query(cls, query: QueryFilters) -> Filters:
         where = defaultdict(list)
         for name, _, value in (condition.partition("=") for condition in query.where):
             where[name].append(value)
@@ -77,7 +77,7 @@ class Wish:
     shown: tuple[int, ...]
 
     @classmethod
-    def of(cls, listing: UserQuery | Asking) -> "Wish":
+    def of(cls, listing: UserQuery | Asking) -> Wish:
         if isinstance(listing, UserQuery):
             filters, timed = Filters.of_query(listing), True
         else:
@@ -96,7 +96,7 @@ class Question(NamedTuple):
     wish: Wish
 
     @classmethod
-    def of(cls, asking: Asking, feedback: Feedback) -> "Question":
+    def of(cls, asking: Asking, feedback: Feedback) -> Question:
         events = [event.change(feedback) for event in asking.history or ()]
         return cls(events if asking.user is None else str(asking.user), Wish.of(asking))
 

@@ -3,17 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # After a long batch of several, a short pause lets its answers go out and makes the next one fuller.
 LONG_BATCH, LONGEST_PAUSE = 0.015, 0.01  # seconds
 PAUSE_SHARE = 0.1
 
 
-class Batcher(Generic[T, R]):
+class Batcher[T, R]:
     """A batch is whatever arrived while the one before it ran, so a lone request never waits for company.
 
     `work` gives a result or an exception for each task. If it raises, so does every request of the batch.

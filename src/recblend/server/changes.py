@@ -55,7 +55,7 @@ class Digest:
     erased: dict[str, int] = field(default_factory=dict)  # where each user was last deleted
 
     @classmethod
-    def of(cls, runs: Iterable[Sequence[Change]]) -> "Digest":
+    def of(cls, runs: Iterable[Sequence[Change]]) -> Digest:
         digest, frames = cls(), [EVENTS.to_frame()]
         for run in runs:
             frames.append(pl.DataFrame([one[1:7] for one in run if one.kind == "event"], EVENTS, orient="row"))

@@ -149,7 +149,7 @@ class Listing(Page):
         try:
             packed = base64.b64decode(self.cursor + "==", b"-_") if self.cursor else b""
             return struct.unpack(f"<{len(packed) // 4}I", packed)
-        except (ValueError, struct.error):
+        except ValueError, struct.error:
             raise ValueError("the cursor is not the `next` of an earlier answer") from None
 
 

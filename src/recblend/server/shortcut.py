@@ -31,7 +31,7 @@ class Shortcut:
         try:
             wish = _remembered_wish(query) if len(query) <= LONGEST_REMEMBERED else _wish(query)
             answer = await self._service.recommend(Question(USER.validate_python(found["user"]), wish))
-        except (ValidationError, RecblendError):
+        except ValidationError, RecblendError:
             return await self._app(scope, receive, send)
         body, scope["route"] = orjson.dumps(answer, default=str), self._route
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]

@@ -191,7 +191,7 @@ def _url_of(address: str) -> sql.URL:
     advice = "Give a file's path, sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE."
     try:
         url = sql.make_url(address) if "://" in address else sql.URL.create("sqlite", database=address)
-    except (sql.exc.ArgumentError, ValueError):
+    except sql.exc.ArgumentError, ValueError:
         raise SettingError(f"The store's address is not a URL. {advice}") from None
     if url.get_backend_name() in ("postgresql", "postgres"):
         import_extra("psycopg", "server")

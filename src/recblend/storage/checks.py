@@ -47,7 +47,7 @@ def _has_type(value: Any, hint: Any) -> bool:
         if not isinstance(value, tuple):
             return False
         hints = arguments[:1] * len(value) if arguments[-1] is ... else arguments
-        return len(hints) == len(value) and all(map(_has_type, value, hints))
+        return len(hints) == len(value) and all(map(_has_type, value, hints, strict=True))
     if hint is float and isinstance(value, int):
         return abs(value) < LARGEST
     return isinstance(value, hint)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,8 +26,6 @@ from recblend.storage.atomic import PathLike, replacing
 from recblend.storage.checks import DTYPES, check_record
 from recblend.storage.names import MODELS, model_class
 from recblend.storage.vouching import is_vouched, vouch
-
-R = TypeVar("R", bound=Record)
 
 MAGIC = b"RECBLEND"
 VERSION = 1
@@ -70,7 +68,7 @@ def write_model(root: Record, n_items: int, path: PathLike) -> None:
         vouch(Path(path).stat(), digest.digest())
 
 
-def read_model(path: PathLike, kind: type[R]) -> R:
+def read_model[R: Record](path: PathLike, kind: type[R]) -> R:
     content, status = _mapped(path)
     _, version, digest = HEAD.unpack_from(content)
     if version > VERSION:
@@ -88,7 +86,7 @@ def read_model(path: PathLike, kind: type[R]) -> R:
             f"{path} holds {error}, which this recblend does not know. Upgrade recblend or, if that is a class of "
             "your own, import it first."
         ) from None
-    except (ImportError, MemoryError):  # The file is not at fault.
+    except ImportError, MemoryError:  # The file is not at fault.
         raise
     except (Exception, pl.exceptions.PanicException) as error:  # A bad manifest can fail in any way.
         raise _damaged(path, error) from error

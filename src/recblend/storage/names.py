@@ -37,7 +37,7 @@ MODELS = {
 }
 
 
-def model_class(name: object) -> "type[Model]":
+def model_class(name: object) -> type[Model]:
     if not isinstance(name, str) or name not in MODELS:
         close = get_close_matches(str(name).lower(), MODELS, 1)
         hint = f"Did you mean '{close[0]}'? " if close else ""

@@ -24,7 +24,7 @@ def table_writer(path: Path) -> Writer:
     return writers[path.suffix.lower()]
 
 
-def write_csv(batches: "Iterable[pl.DataFrame]", file: BinaryIO) -> None:
+def write_csv(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it, and escape codes are replaced."""
     import polars as pl
 
@@ -34,12 +34,12 @@ def write_csv(batches: "Iterable[pl.DataFrame]", file: BinaryIO) -> None:
         file.write(batch.with_columns(inert).write_csv(include_header=number == 0).encode())
 
 
-def write_json_lines(batches: "Iterable[pl.DataFrame]", file: BinaryIO) -> None:
+def write_json_lines(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     for batch in batches:
         file.write(batch.write_ndjson().encode())
 
 
-def write_parquet(batches: "Iterable[pl.DataFrame]", file: BinaryIO) -> None:
+def write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     """Polars cannot append to Parquet, so batches wait on disk and stream from there."""
     import polars as pl
 

@@ -42,7 +42,7 @@ def evaluate(
     threads: int | None = None,
     reading: Reading = AS_IT_COMES,
     map: Mapper = map,
-) -> "Evaluation":
+) -> Evaluation:
     """Trains each model on part of the data, and judges it on the rest. Popularity is always among them.
 
     `models` is one model, a list, or a dictionary that names them; each is an object, a name or a TOML file.

@@ -39,7 +39,7 @@ class Journal:
     entries: list[Entry] = field(default_factory=list)
 
     @classmethod
-    def opened(cls, path: PathLike | None, search: str) -> "Journal":
+    def opened(cls, path: PathLike | None, search: str) -> Journal:
         """With the trials that the file holds, if they are of this very search."""
         if path is not None:
             check_output(path)

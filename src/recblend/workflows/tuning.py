@@ -50,7 +50,7 @@ def tune(
     threads: int | None = None,
     at_once: int = 1,
     map: Mapper = map,
-) -> "Tuning":
+) -> Tuning:
     """Tries settings until `trials` are done or `seconds` have passed; with neither, 30 trials.
 
     The first trial is the model as given. `keep` names settings to leave alone. With a `journal` file, the same call
@@ -135,7 +135,7 @@ class _Budget:
     at_once: int
 
     @classmethod
-    def of(cls, trials: int | None, seconds: float | None, at_once: int) -> "_Budget":
+    def of(cls, trials: int | None, seconds: float | None, at_once: int) -> _Budget:
         count = Setting("", 1, MAX_TRIALS)
         trials = (TRIALS if seconds is None else MAX_TRIALS) if trials is None else trials
         limit = math.inf if seconds is None else Setting("", 0).checked(seconds, float, "seconds")

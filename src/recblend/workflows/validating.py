@@ -67,7 +67,7 @@ class Validation:
         users = [cut.held_out.users for cut in self.cuts] if by_ratings else [one.users for one in self.questions]
         return len(np.unique(np.concatenate(users)))
 
-    def steadied(self) -> "Validation":
+    def steadied(self) -> Validation:
         """With few users luck would pick among close settings, and trials are cheap: so more folds, if it has them."""
         if self.judged_users >= STEADY_USERS:
             return self

@@ -42,7 +42,7 @@ class Layout:
     sample: list[list[str]]
 
     @classmethod
-    def of(cls, top: str, separator: str, reading: Reading) -> "Layout":
+    def of(cls, top: str, separator: str, reading: Reading) -> Layout:
         parser = _parser(top.replace("::", UNIT_SEPARATOR) if separator == "::" else top, separator)
         rows = [(row, parser.line_num) for row in islice(parser, SAMPLE_ROWS)]
         header = Header.of([row for row, _ in rows], reading)

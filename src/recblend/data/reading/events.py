@@ -36,7 +36,7 @@ class Events:
     has_types: bool = False  # whether the strengths are weights of types of event
 
     @classmethod
-    def of(cls, rows: Rows, values: pl.Series | None) -> "Events":
+    def of(cls, rows: Rows, values: pl.Series | None) -> Events:
         return cls(
             rows.get("user"),
             rows["item"],

@@ -71,7 +71,7 @@ def read_file(path: Path, part: str, reading: Reading, wanted: Collection[str]) 
 def _blaming(name: str) -> Iterator[None]:
     try:
         yield
-    except (RecblendError, MemoryError):
+    except RecblendError, MemoryError:
         raise
     except (Exception, pl.exceptions.PanicException) as error:  # Each format's library has errors of its own.
         if isinstance(error, OSError) and error.strerror:

@@ -49,7 +49,7 @@ class Header:
     above: int = 0  # rows before it that are not empty
 
     @classmethod
-    def of(cls, grid: Grid, reading: Reading) -> "Header":
+    def of(cls, grid: Grid, reading: Reading) -> Header:
         rows = [(place, [cell.strip() for cell in row]) for place, row in enumerate(grid) if "".join(row).strip()]
         if not rows:
             return cls(None, 0, 0)

@@ -1,7 +1,6 @@
 """Times, as seconds since 1970. One that names no zone is taken as UTC, wherever it is read."""
 
 from collections.abc import Iterator
-from typing import TypeVar
 
 import polars as pl
 
@@ -21,7 +20,6 @@ FIX = "Write it as 2024-01-31 18:30:00 or as seconds since 1970, or ignore the c
 DAY = 86_400
 SPREADSHEET_DAYS = 25_569, 73_051  # 1970 and 2100, counted as spreadsheets do
 YEAR_1000 = -3.1e10
-Moments = TypeVar("Moments", pl.Series, pl.Expr)
 
 
 def read_times(rows: Rows, reading: Reading) -> None:
@@ -48,7 +46,7 @@ def read_times(rows: Rows, reading: Reading) -> None:
     rows["time"] = seconds
 
 
-def _seconds(moments: Moments) -> Moments:
+def _seconds[Moments: (pl.Series, pl.Expr)](moments: Moments) -> Moments:
     return moments.dt.epoch("us") / 1e6
 
 
