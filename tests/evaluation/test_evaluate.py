@@ -52,14 +52,14 @@ def test_figures_are_those_of_trec_eval_on_the_lists_that_users_get(data, frames
     run = {user: {str(item): -float(rank) for rank, item in enumerate(lists[int(user)])} for user in grades}
     names = {"precision": "P_5", "recall": "recall_5", "graded_ndcg": "ndcg_cut_5", "map": "map_cut_5"}
     names |= {"mrr": "recip_rank", "hit_rate": "success_5"}
-    marks = pytrec_eval.RelevanceEvaluator(grades, set(names.values())).evaluate(run)
+    trec = pytrec_eval.RelevanceEvaluator(grades, set(names.values())).evaluate(run)
     for ours, theirs in names.items():
         assert results.value("content", ours) == pytest.approx(
-            np.mean([one[theirs] for one in marks.values()]), abs=1e-6
+            np.mean([one[theirs] for one in trec.values()]), abs=1e-6
         )
     each = results.per_user("recall").filter(model="content")
     assert dict(each.select("user", "value").iter_rows()) == pytest.approx(
-        {int(u): m["recall_5"] for u, m in marks.items()}
+        {int(u): m["recall_5"] for u, m in trec.items()}
     )
 
 
@@ -74,14 +74,14 @@ def test_figures_beyond_accuracy_follow_their_formulas(data, frames, results):
     def cosine(a, b):
         return vectors[a] @ vectors[b] / np.linalg.norm(vectors[a]) / np.linalg.norm(vectors[b])
 
-    def fame(groups):
+    def popularity(groups):
         return np.mean([np.mean([counts[item] + 1 for item in items]) for items in groups.values()])
 
     expected = {
         "coverage": len(set(listed)) / len(counts),
         "novelty": np.mean([-np.log2((counts[item] + 1) / (train["user"].n_unique() + 1)) for item in listed]),
         "diversity": 1 - np.mean([cosine(*pair) for items in lists.values() for pair in combinations(items, 2)]),
-        "popularity_bias": fame(lists) / fame(liked),
+        "popularity_bias": popularity(lists) / popularity(liked),
     }
     assert {name: results.value("ease", name) for name in expected} == pytest.approx(expected, rel=1e-5)
 
@@ -137,9 +137,9 @@ def test_a_trained_model_is_judged_on_the_rows_that_it_has_not_seen(data, frames
     train, test = results.split_tables().values()
     trained = rb.train(rb.load(train, items=frames[1]), rb.EASE())
     trained.save(tmp_path / "ease.recblend")
-    for marked in rb.evaluate(rb.load(test), trained), rb.evaluate(data, tmp_path / "ease.recblend"):
-        assert marked.value("ease") == pytest.approx(results.value("ease"))
-    assert marked.counts.rows_already_in_training == len(train)
+    for evaluated in rb.evaluate(rb.load(test), trained), rb.evaluate(data, tmp_path / "ease.recblend"):
+        assert evaluated.value("ease") == pytest.approx(results.value("ease"))
+    assert evaluated.counts.rows_already_in_training == len(train)
     with pytest.raises(rb.DataError, match="in the training data too"):
         rb.evaluate(rb.load(train), trained)
     with pytest.raises(rb.DataError, match="other data"):
@@ -149,7 +149,7 @@ def test_a_trained_model_is_judged_on_the_rows_that_it_has_not_seen(data, frames
 def test_given_test_data_takes_its_tags_out_of_training():
     tags = pl.DataFrame({"user": [1, 2, 2], "item": [2, 1, 2], "tag": ["secret", "open", "open"]})
     train = rb.load(events((1, 1, 5), (2, 1, 4), (2, 2, 1)), items=tags)
-    cut, _ = rb.evaluate(train, [], test=events((1, 2, 5), (1, 99, 5))).contest.cut(0)
+    cut, _ = rb.evaluate(train, [], test=events((1, 2, 5), (1, 99, 5))).comparison.cut(0)
     assert set(cut.train.catalogue.remarks["value"]) == {"open"}
 
 
@@ -162,14 +162,14 @@ class Flat(rb.Model):
 
 
 @pytest.mark.parametrize("favoured", [range(30), range(270, 300)])
-def test_pitfall_4_equal_scores_do_no_better_than_chance(favoured):
+def test_equal_scores_do_no_better_than_chance(favoured):
     rng = np.random.default_rng(0)
     train = rb.load(pl.DataFrame({"user": range(300), "item": range(300)}))
     test = pl.DataFrame({"user": range(300), "item": rng.choice(favoured, 300)})
     assert rb.evaluate(train, Flat(), test=test, k=30).value("flat", "recall") < 0.2
 
 
-def test_pitfall_5_no_list_scores_0_and_nothing_relevant_is_left_out_and_counted():
+def test_no_list_scores_0_and_nothing_relevant_is_left_out_and_counted():
     train = rb.load(events((1, "a", 5), (2, "a", 4), (3, "a", 1), (3, "c", 3), (4, "b", 2)))
     test, lists = events((1, "b", 5), (2, "b", 5), (3, "b", 1)), pl.DataFrame({"user": [1, 3], "item": "b", "rank": 1})
     results = rb.evaluate(train, [], test=test, answers={"theirs": lists})
@@ -179,7 +179,7 @@ def test_pitfall_5_no_list_scores_0_and_nothing_relevant_is_left_out_and_counted
 
 
 @pytest.mark.parametrize("model", ["bias", "svd", "item-knn", "user-knn", "mf", "content", "weighted"])
-def test_pitfall_14_users_and_items_absent_from_training(data, model):
+def test_users_and_items_absent_from_training(data, model):
     test = events((1, 160, 4), (1, 9999, 5), (9999, 101, 4), (9999, 9999, 1), (9998, 102, 5))
     results = rb.evaluate(data, model, test=test)
     predictions = results.folds[0].answers[model].predictions

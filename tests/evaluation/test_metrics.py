@@ -13,29 +13,29 @@ from recblend.scoring.quality import Hits
 metrics = rb.metrics
 
 
-def test_pitfall_1_precision_divides_by_k():
+def test_precision_divides_by_k():
     assert metrics.precision_at_k(list("abcde"), {"a"}, 5) == 0.2
     assert metrics.precision_at_k(["a"], {"a"}, 5) == 0.2
     assert metrics.recall_at_k(list("abcde"), {"a"}, 5) == 1
 
 
-def test_pitfall_2_ndcg_of_the_ideal_list_is_1():
+def test_ndcg_of_the_ideal_list_is_1():
     value = metrics.ndcg_at_k(list("bca"), {"a": 3, "b": 5, "c": 4}, 2)
     assert value == pytest.approx(1) and value <= 1
 
 
-def test_pitfall_3_the_ideal_list_counts_unlisted_items():
+def test_the_ideal_list_counts_unlisted_items():
     grades = dict(zip("abcdefgh", [3, 2, 3, 0, 1, 2, 3, 2], strict=True))
     assert metrics.ndcg_at_k(list("abcdef"), grades, 6) == pytest.approx(0.785, abs=5e-4)
 
 
-def test_pitfall_5_no_list_scores_0_and_nothing_relevant_has_no_score():
+def test_no_list_scores_0_and_nothing_relevant_has_no_score():
     for metric in (metrics.precision_at_k, metrics.recall_at_k, metrics.ndcg_at_k, metrics.reciprocal_rank_at_k):
         assert metric([], {"a"}, 3) == 0
         assert math.isnan(metric(["a"], set(), 3))
 
 
-def test_pitfall_6_a_repeated_item_counts_once():
+def test_a_repeated_item_counts_once():
     assert metrics.recall_at_k(list("aaa"), {"a"}, 3) == 1
     assert metrics.precision_at_k(list("aaa"), {"a"}, 3) == pytest.approx(1 / 3)
     assert metrics.ndcg_at_k(list("aaa"), ["a", "a"], 3) == 1
@@ -52,8 +52,8 @@ def test_agrees_with_trec_eval(k):
 
     def trec(measure, truth):
         judged = {str(u): {str(i): int(grade) for i, grade in enumerate(row)} for u, row in enumerate(truth)}
-        marks = pytrec_eval.RelevanceEvaluator(judged, {measure}).evaluate(run)
-        return [next(iter(marks[user].values())) for user in run]
+        trec = pytrec_eval.RelevanceEvaluator(judged, {measure}).evaluate(run)
+        return [next(iter(trec[user].values())) for user in run]
 
     hits = Hits.of(lists, Sparse.of(grades))
     for ours, single, measure, truth in [

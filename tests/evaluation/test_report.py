@@ -9,7 +9,7 @@ import pytest
 from samples import sample_frames
 
 import recblend as rb
-from recblend.workflows.sweeping import weight_sweep
+from recblend.workflows.weight_curve import weight_curve
 
 TITLE = '<img src="x" onerror="document.title=1"></svg> & {{ 7 * 7 }}'
 NAME = "<script>document.title=2</script>"
@@ -59,9 +59,9 @@ def test_it_needs_nothing_else_and_titles_stay_text(results, report):
 
 
 def test_the_curve_of_weights_passes_through_the_evaluated_models(results):
-    sweep = weight_sweep(results.contest, results.contest.cut(0)[0], results.metric, 10)
-    assert sweep.points["value"][3] == pytest.approx(results.value(NAME))
-    assert sweep.points["value"][0] == pytest.approx(results.value("ease"), abs=0.005)
+    curve = weight_curve(results.comparison, results.comparison.cut(0)[0], results.metric, 10)
+    assert curve.points["value"][3] == pytest.approx(results.value(NAME))
+    assert curve.points["value"][0] == pytest.approx(results.value("ease"), abs=0.005)
 
 
 @pytest.mark.parametrize(

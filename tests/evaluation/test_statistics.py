@@ -17,7 +17,7 @@ def mean_of(values, is_share=True):
     return Estimate.of_ratio(users, values.ravel(), np.ones(values.size), len(values), is_share)
 
 
-def marks(rng, chances):
+def user_values(rng, chances):
     """As NDCG is: mostly 0, with a long tail. The mean is a third of the chance."""
     return (rng.random(chances.shape) < chances) * rng.beta(1, 2, chances.shape)
 
@@ -30,7 +30,7 @@ def covers(estimate, truth):
 @pytest.mark.parametrize(("users", "folds"), [(25, 1), (100, 1), (600, 1), (200, 5)])
 def test_intervals_cover_the_truth_95_times_in_100(users, folds):
     rng = np.random.default_rng(users)
-    runs = (marks(rng, np.repeat(rng.beta(1, 3, (users, 1)), folds, axis=1)) for _ in range(RUNS))
+    runs = (user_values(rng, np.repeat(rng.beta(1, 3, (users, 1)), folds, axis=1)) for _ in range(RUNS))
     rate = np.mean([covers(mean_of(values), 0.25 / 3) for values in runs])
     assert (0.93 if users >= 100 else 0.90) < rate < 0.97
 
@@ -51,7 +51,7 @@ def test_equal_models_are_called_different_5_times_in_100(models, folds):
         ease = rng.beta(1, 3, (200, 1))
         # Each model suits some users better, in every fold.
         suited = [np.repeat(np.minimum(ease * rng.uniform(0, 2, ease.shape), 1), folds, axis=1) for _ in range(models)]
-        estimates = {str(model): mean_of(marks(rng, chances)) for model, chances in enumerate(suited)}
+        estimates = {str(model): mean_of(user_values(rng, chances)) for model, chances in enumerate(suited)}
         best = max(estimates, key=lambda model: estimates[model].value)
         called += min(statistics.tests_against(best, estimates).values()) < 0.05
     assert (0.035 if models == 2 else 0.02) < called / RUNS < 0.065

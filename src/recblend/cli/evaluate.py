@@ -59,7 +59,7 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Judge on this file, and train on all INTERACTIONS.")
     ] = None,
     answers: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Also mark another tool's lists or predictions. Repeatable.")
+        list[Path] | None, Option(metavar="FILE", help="Also evaluate another tool's lists or predictions. Repeatable.")
     ] = None,
     save_split: Annotated[Path | None, Option(metavar="FOLDER", help="Write the cut as CSV, for another tool.")] = None,
     seed: Seed = 0,

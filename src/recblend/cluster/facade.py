@@ -19,7 +19,7 @@ from recblend.storage.specs import read_spec
 
 if TYPE_CHECKING:
     from recblend.cluster.tasks import Tasks
-    from recblend.workflows.contest import Mapper
+    from recblend.workflows.comparison import Mapper
     from recblend.workflows.evaluating import Evaluation
     from recblend.workflows.tuning import Tuning
 

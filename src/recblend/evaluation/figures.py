@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from recblend.data.dataset import Dataset
-from recblend.evaluation.measures import Measure, Sheet, Terms
+from recblend.evaluation.measures import Measure, Run, Terms
 from recblend.evaluation.segments import Segment
 from recblend.evaluation.statistics import SIGNIFICANCE, Estimate, tests_against
 from recblend.evaluation.truth import Fold
@@ -15,7 +15,7 @@ from recblend.kernels.sparse import Sparse
 from recblend.scoring.diversity import item_vectors
 
 EVERYBODY = Segment()
-AUDIENCE_USERS = 500
+SAMPLED_USERS = 500
 
 
 @dataclass(frozen=True)
@@ -34,55 +34,55 @@ class Figure:
         return self.p_value is not None and self.p_value < SIGNIFICANCE
 
 
-class Marker:
-    """Works each figure out when it is first asked for."""
+class Calculator:
+    """Computes each figure on first use, and caches it."""
 
     def __init__(self, data: Dataset, folds: Sequence[Fold]) -> None:
         self._folds = folds
         self._vectors = cache(partial(_item_vectors, data))
-        self._everybody = self._sheets(EVERYBODY)
+        self._everybody = self._runs(EVERYBODY)
         self._figures: dict[tuple[str, str, str], list[Figure]] = {}
 
     def terms(self, model: str, measure: Measure) -> list[Terms]:
         """For each fold."""
-        return [measure.terms(sheet, measure.k) for sheet in self._everybody[model]]
+        return [measure.terms(run, measure.k) for run in self._everybody[model]]
 
     def figures(self, measure: Measure, segment: Segment = EVERYBODY) -> list[Figure]:
         """One for each model that the measure applies to, if anybody counts."""
         key = measure.name, segment.by, segment.name
         if key not in self._figures:
-            sheets = self._everybody if segment is EVERYBODY else self._sheets(segment)
-            estimates = {model: _estimate(measure, theirs) for model, theirs in sheets.items()}
+            runs = self._everybody if segment is EVERYBODY else self._runs(segment)
+            estimates = {model: _estimate(measure, theirs) for model, theirs in runs.items()}
             self._figures[key] = _compared(measure, {model: one for model, one in estimates.items() if one})
         return self._figures[key]
 
-    def _sheets(self, segment: Segment) -> dict[str, list[Sheet]]:
+    def _runs(self, segment: Segment) -> dict[str, list[Run]]:
         groups = [(fold, segment.users(fold.truth), segment.items(fold.truth)) for fold in self._folds]
         return {
-            model: [Sheet(fold.truth, fold.answers[model], self._vectors, *members) for fold, *members in groups]
+            model: [Run(fold.truth, fold.answers[model], self._vectors, *members) for fold, *members in groups]
             for model in self._folds[0].answers
         }
 
 
 def _item_vectors(data: Dataset) -> Sparse:
-    """Whole audiences would make the diversity of all lists cost users squared, so a sample stands in."""
-    sample = data.rng(AUDIENCE_USERS).permutation(data.n_users)[:AUDIENCE_USERS].astype(np.int32)
+    """For the diversity metric. Without content, items are compared on a sample of users, to bound the cost."""
+    sample = data.rng(SAMPLED_USERS).permutation(data.n_users)[:SAMPLED_USERS].astype(np.int32)
     return item_vectors(replace(data, histories=data.histories.take(sample)))
 
 
-def _estimate(measure: Measure, sheets: Sequence[Sheet]) -> Estimate | None:
-    if not all(measure.applies_to(sheet.answers) for sheet in sheets):
+def _estimate(measure: Measure, runs: Sequence[Run]) -> Estimate | None:
+    if not all(measure.applies_to(run.answers) for run in runs):
         return None
-    users, amounts, weights = map(np.concatenate, zip(*(measure.terms(one, measure.k) for one in sheets), strict=True))
+    users, amounts, weights = map(np.concatenate, zip(*(measure.terms(one, measure.k) for one in runs), strict=True))
     if not weights.any():
         return None
-    estimate = Estimate.of_ratio(users, amounts, weights, len(sheets[0].truth.users), measure.is_share)
+    estimate = Estimate.of_ratio(users, amounts, weights, len(runs[0].truth.users), measure.is_share)
     return estimate.root() if measure.name == "rmse" else estimate
 
 
 def _compared(measure: Measure, estimates: dict[str, Estimate]) -> list[Figure]:
     best, tests = None, {}
-    if estimates and measure.kind != "reach":
+    if estimates and measure.kind != "beyond accuracy":
         best = (min if measure.kind == "error" else max)(estimates, key=lambda model: estimates[model].value)
         tests = tests_against(best, estimates)
 

@@ -15,7 +15,7 @@ from recblend.kernels.pool import run_blocks
 from recblend.kernels.sparse import Sparse
 from recblend.scoring.quality import Hits
 
-LISTS_A_BLOCK = 4_096
+LISTS_PER_BLOCK = 4_096
 
 
 class Terms(NamedTuple):
@@ -25,7 +25,7 @@ class Terms(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class Run:
     """One model's answers in one fold. A segment narrows the users, or the held-out items, that count."""
 
     truth: Truth
@@ -36,8 +36,8 @@ class Sheet:
 
     @cached_property
     def counted(self) -> Flags:
-        """Of the users who were asked."""
-        return self.truth.is_judged if self.users is None else self.users[self.truth.asked]
+        """Which of the test users count."""
+        return self.truth.is_judged if self.users is None else self.users[self.truth.test_users]
 
     @cached_property
     def hits(self) -> Hits:
@@ -51,65 +51,65 @@ class Sheet:
         return np.ascontiguousarray(self.answers.lists[self.counted, :k])
 
     def terms(self, amounts: np.ndarray, weights: np.ndarray) -> Terms:
-        return Terms(self.truth.asked[self.counted], amounts, weights.astype(np.float64))
+        return Terms(self.truth.test_users[self.counted], amounts, weights.astype(np.float64))
 
 
 def _accuracy(name: str, label: str, metric: Callable[[Hits, int], Doubles]) -> Measure:
     return Measure(name, label, "accuracy", partial(_user_values, metric), of_hits=metric)
 
 
-def _user_values(metric: Callable[[Hits, int], Doubles], sheet: Sheet, k: int) -> Terms:
-    values = metric(sheet.hits, k)[sheet.counted]
-    return sheet.terms(np.nan_to_num(values), ~np.isnan(values))
+def _user_values(metric: Callable[[Hits, int], Doubles], run: Run, k: int) -> Terms:
+    values = metric(run.hits, k)[run.counted]
+    return run.terms(np.nan_to_num(values), ~np.isnan(values))
 
 
-def _losses(loss: np.ufunc, sheet: Sheet, _: int) -> Terms:
-    assert sheet.answers.predictions is not None
-    events = sheet.truth.held_out
-    losses, users = loss(sheet.answers.predictions.astype(np.float64) - events.values), events.users
-    counts = np.ones(len(losses), np.bool_) if sheet.users is None else sheet.users[users]
-    counts = counts if sheet.items is None else counts & sheet.items[events.items]
+def _losses(loss: np.ufunc, run: Run, _: int) -> Terms:
+    assert run.answers.predictions is not None
+    events = run.truth.held_out
+    losses, users = loss(run.answers.predictions.astype(np.float64) - events.values), events.users
+    counts = np.ones(len(losses), np.bool_) if run.users is None else run.users[users]
+    counts = counts if run.items is None else counts & run.items[events.items]
     return Terms(users[counts], losses[counts], np.ones(np.count_nonzero(counts)))
 
 
-def _coverage(sheet: Sheet, k: int) -> Terms:
+def _coverage(run: Run, k: int) -> Terms:
     """Jackknife values: their mean is the coverage, and a user stands out by the items that nobody else is shown."""
-    lists = sheet.lists(k)
-    shown = np.bincount(lists[lists >= 0], minlength=len(sheet.truth.items))
+    lists = run.lists(k)
+    shown = np.bincount(lists[lists >= 0], minlength=len(run.truth.items))
     alone = _listed_sums(shown == 1, lists)
     items = np.count_nonzero(shown) + len(lists) * alone - alone.sum()
-    return sheet.terms(items / sheet.truth.listable_items, np.ones(len(lists)))
+    return run.terms(items / run.truth.listable_items, np.ones(len(lists)))
 
 
-def _novelty(sheet: Sheet, k: int) -> Terms:
-    lists, truth = sheet.lists(k), sheet.truth
+def _novelty(run: Run, k: int) -> Terms:
+    lists, truth = run.lists(k), run.truth
     bits = np.log2((truth.trained_users + 1) / (truth.item_counts + 1))
-    return sheet.terms(_listed_sums(bits, lists), (lists >= 0).sum(axis=1))
+    return run.terms(_listed_sums(bits, lists), (lists >= 0).sum(axis=1))
 
 
-def _popularity_bias(sheet: Sheet, k: int) -> Terms:
-    lists, relevant, fame = sheet.lists(k), sheet.truth.relevant, sheet.truth.item_counts + 1.0
+def _popularity_bias(run: Run, k: int) -> Terms:
+    lists, relevant, popularity = run.lists(k), run.truth.relevant, run.truth.item_counts + 1.0
     lengths = (lists >= 0).sum(axis=1)
-    chosen = (relevant.with_values(fame[relevant.indices]).row_sums() / relevant.lengths)[sheet.counted]
-    return sheet.terms(_listed_sums(fame, lists) / np.maximum(lengths, 1), chosen * (lengths > 0))
+    chosen = (relevant.with_values(popularity[relevant.indices]).row_sums() / relevant.lengths)[run.counted]
+    return run.terms(_listed_sums(popularity, lists) / np.maximum(lengths, 1), chosen * (lengths > 0))
 
 
-def _diversity(sheet: Sheet, k: int) -> Terms:
-    lists, vectors = sheet.lists(k), sheet.item_vectors()
+def _diversity(run: Run, k: int) -> Terms:
+    lists, vectors = run.lists(k), run.item_vectors()
     lengths = (lists >= 0).sum(axis=1)
     blocks = run_blocks(
-        lambda start, stop: _cosine_sums(lists[start:stop], *vectors.arrays, vectors.width), len(lists), LISTS_A_BLOCK
+        lambda start, stop: _cosine_sums(lists[start:stop], *vectors.arrays, vectors.width), len(lists), LISTS_PER_BLOCK
     )
     alike = np.concatenate([np.empty(0), *blocks]) / np.maximum(lengths * (lengths - 1) / 2, 1)
-    return sheet.terms(np.clip(1 - alike, 0, 1) * (lengths > 1), lengths > 1)
+    return run.terms(np.clip(1 - alike, 0, 1) * (lengths > 1), lengths > 1)
 
 
 @dataclass(frozen=True)
 class Measure:
     name: str
     label: str
-    kind: Literal["accuracy", "reach", "error"]
-    terms: Callable[[Sheet, int], Terms]
+    kind: Literal["accuracy", "beyond accuracy", "error"]
+    terms: Callable[[Run, int], Terms]
     is_share: bool = True
     of_hits: Callable[[Hits, int], Doubles] = Hits.ndcg  # for a measure of accuracy
     k: int = 0
@@ -146,10 +146,10 @@ MEASURES = {
         _accuracy("hit_rate", "Hit rate", Hits.hit_rate),
         Measure("rmse", "RMSE", "error", partial(_losses, np.square), is_share=False),
         Measure("mae", "MAE", "error", partial(_losses, np.abs), is_share=False),
-        Measure("coverage", "Coverage", "reach", _coverage),
-        Measure("novelty", "Novelty", "reach", _novelty, is_share=False),
-        Measure("diversity", "Diversity", "reach", _diversity),
-        Measure("popularity_bias", "Popularity bias", "reach", _popularity_bias, is_share=False),
+        Measure("coverage", "Coverage", "beyond accuracy", _coverage),
+        Measure("novelty", "Novelty", "beyond accuracy", _novelty, is_share=False),
+        Measure("diversity", "Diversity", "beyond accuracy", _diversity),
+        Measure("popularity_bias", "Popularity bias", "beyond accuracy", _popularity_bias, is_share=False),
     ]
 }
 

@@ -13,7 +13,7 @@ import polars as pl
 from recblend.data.dataset import Dataset
 from recblend.errors import SettingError
 from recblend.evaluation import wording
-from recblend.evaluation.figures import Figure, Marker
+from recblend.evaluation.figures import Calculator, Figure
 from recblend.evaluation.measures import MEASURES, Measure
 from recblend.evaluation.segments import Segment, segments_of
 from recblend.evaluation.truth import Fold
@@ -82,7 +82,7 @@ class Results(ABC):
         return Measure.named(name, self.cutoffs[0], max(self.cutoffs))
 
     def figures(self, measure: Measure, *segment: Segment) -> list[Figure]:
-        return self._marker.figures(measure, *segment)
+        return self._calculator.figures(measure, *segment)
 
     def frame_of(self, measure: Measure, *segment: Segment) -> pl.DataFrame:
         return _frame(self.figures(measure, *segment))
@@ -117,7 +117,7 @@ class Results(ABC):
         """Figures for groups of users and of items; by default NDCG, recall, RMSE and the deciding metric."""
         names = metrics or (self.metric.name, "ndcg", "recall", "rmse")
         measures = {measure.name: measure for measure in map(self.measure, names)}.values()
-        if any(measure.kind == "reach" for measure in measures):
+        if any(measure.kind == "beyond accuracy" for measure in measures):
             raise SettingError("Segments take a metric of accuracy, such as ndcg, recall or rmse.")
         return pl.concat(
             self.frame_of(measure, group).select(
@@ -146,7 +146,7 @@ class Results(ABC):
                 pl.lit(figure.model).alias("model"), pl.lit(fold).alias("fold"), pl.all()
             )
             for figure in self.figures(measure)
-            for fold, terms in enumerate(self._marker.terms(figure.model, measure), 1)
+            for fold, terms in enumerate(self._calculator.terms(figure.model, measure), 1)
         ]
         if not frames:
             raise SettingError(f"No model here has a {measure.name}.")
@@ -182,8 +182,8 @@ class Results(ABC):
         return "\n".join([self.verdict, "", f"{'':<{width}}  {self.metric.label}", *rows, "", *self.notes])
 
     @cached_property
-    def _marker(self) -> Marker:
-        return Marker(self.data, self.folds)
+    def _calculator(self) -> Calculator:
+        return Calculator(self.data, self.folds)
 
 
 def _frame(figures: Iterable[Figure]) -> pl.DataFrame:

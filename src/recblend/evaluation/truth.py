@@ -18,7 +18,7 @@ from recblend.scoring.quality import relevant_items
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """All that marking needs of a cut. Users and items that training never heard of come after its own."""
+    """The ground truth of one fold. Users and items that training never heard of come after its own."""
 
     users: Ids
     items: Ids
@@ -67,24 +67,24 @@ class Truth:
         return relevant_items(self.held_out, self.feedback)
 
     @cached_property
-    def asked(self) -> Ints:
+    def test_users(self) -> Ints:
         """The users who get a list: those with something relevant."""
         return np.flatnonzero(self._liked.lengths).astype(np.int32)
 
     @cached_property
     def relevant(self) -> Sparse:
-        """A row for each user who is asked."""
-        return self._liked.take(self.asked)
+        """A row for each test user."""
+        return self._liked.take(self.test_users)
 
     @cached_property
     def is_judged(self) -> Flags:
-        """Of the users who are asked, those with a history. The others are reported apart."""
-        return self.history_lengths[self.asked] > 0
+        """Which test users have a history. The others are reported apart."""
+        return self.history_lengths[self.test_users] > 0
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    lists: Ints | None  # a row for each user who is asked, padded with -1
+    lists: Ints | None  # a row for each test user, padded with -1
     predictions: Floats | None  # for each held-out event
     train_seconds: float | None = None
     answer_seconds: float | None = None

@@ -34,8 +34,8 @@ class Counts:
             return int(np.count_nonzero(np.bincount(np.concatenate(groups))))
 
         held_out = distinct([np.flatnonzero(truth.held_out.lengths) for truth in truths])
-        asked = distinct([truth.asked for truth in truths])
-        judged = distinct([truth.asked[truth.is_judged] for truth in truths])
+        asked = distinct([truth.test_users for truth in truths])
+        judged = distinct([truth.test_users[truth.is_judged] for truth in truths])
         rows = sum(len(truth.held_out.items) for truth in truths)
         relevant = sum(len(truth.relevant.indices) for truth in truths)
         judged_rows = sum(int(truth.relevant.lengths[truth.is_judged].sum()) for truth in truths)

@@ -22,7 +22,7 @@ BINS = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class WeightCurve:
     points: pl.DataFrame  # weight, value, low and high
     label: str
     varied: str
@@ -67,15 +67,15 @@ def against_k(results: Results, curves: pl.DataFrame, metric: str) -> Any:
     return base.mark_line(strokeWidth=2, point={"size": 18}).encode(y=_y("value:Q", metric.capitalize()))
 
 
-def against_weight(sweep: Sweep) -> Any:
-    title = f"Weight of {sweep.varied}; the rest goes to {sweep.others}"
-    base = _chart(sweep.points, HALF).encode(x=alt.X("weight:Q", title=title, axis=alt.Axis(grid=False)))
-    y = partial(_y, title=sweep.label)
+def against_weight(curve: WeightCurve) -> Any:
+    title = f"Weight of {curve.varied}; the rest goes to {curve.others}"
+    base = _chart(curve.points, HALF).encode(x=alt.X("weight:Q", title=title, axis=alt.Axis(grid=False)))
+    y = partial(_y, title=curve.label)
     chart = base.mark_area(opacity=0.12, color=PALETTE[0]).encode(y=y("low:Q"), y2="high:Q")
     line = base.mark_line(color=PALETTE[0], point={"size": 24, "color": PALETTE[0]}).encode(y=y("value:Q"))
-    if sweep.present is None:
+    if curve.present is None:
         return chart + line
-    mark = _chart(pl.DataFrame({"weight": [sweep.present]}), HALF).encode(x="weight:Q")
+    mark = _chart(pl.DataFrame({"weight": [curve.present]}), HALF).encode(x="weight:Q")
     label = mark.mark_text(text="as evaluated", align="left", dx=6, y=HEIGHT - 10, color=MUTED)
     return chart + line + mark.mark_rule(color=MUTED, strokeDash=[3, 3]) + label
 

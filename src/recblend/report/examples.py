@@ -42,7 +42,7 @@ def examples(results: Results, cut: Cut) -> list[Example]:
         return name_of(cut.train, item) if item < cut.train.n_items else str(truth.items.values[item])
 
     def example(row: int, caption: str) -> Example:
-        user = int(truth.asked[row])
+        user = int(truth.test_users[row])
         items, values = cut.known.matrix().row(user)
         latest = zip(items[::-1][:ITEMS_SHOWN].tolist(), values[::-1].tolist(), strict=False)
         history = [(title(item), f"{value:g}" if cut.train.feedback.has_ratings else "") for item, value in latest]

@@ -10,7 +10,7 @@ from recblend.report.examples import examples
 from recblend.report.rendering import rendered
 
 
-def page(results: Results, cut: Cut, sweep: charts.Sweep | None) -> str:
+def page(results: Results, cut: Cut, curve: charts.WeightCurve | None) -> str:
     """`cut` is the first fold's."""
     segments = results.segments(results.metric.name)
     drawn = {"ranking": charts.ranking(results)}
@@ -21,8 +21,8 @@ def page(results: Results, cut: Cut, sweep: charts.Sweep | None) -> str:
         curves, accuracy = results.curves(), results.metric.name if results.metric.kind == "accuracy" else "ndcg"
         drawn |= {metric: charts.against_k(results, curves, metric) for metric in ("precision", "recall")}
         drawn["coverage"] = charts.against_coverage(results, accuracy)
-    if sweep:
-        drawn["weight"] = charts.against_weight(sweep)
+    if curve:
+        drawn["weight"] = charts.against_weight(curve)
     return rendered(
         "page.html",
         results,

@@ -23,7 +23,7 @@ from recblend.scoring.protocol import Model
 from recblend.scoring.topk import checked_k
 from recblend.storage.atomic import PathLike, check_output, replacing
 from recblend.storage.specs import read_spec, spec_of
-from recblend.workflows.contest import Contest, Mapper
+from recblend.workflows.comparison import Comparison, Mapper
 
 MODEL_FILE_ENDING = ".recblend"
 
@@ -50,8 +50,8 @@ def evaluate(
     `answers` names tables of lists or predictions that other tools made. `metric` decides which model is best.
     """
     data, cutoffs = seeded(data, seed), _cutoffs(k)
-    contenders = _named(models, answers or {})
-    trained = [model for model in contenders.values() if isinstance(model, Recommender)]
+    compared = _named(models, answers or {})
+    trained = [model for model in compared.values() if isinstance(model, Recommender)]
     if trained and test is None:
         data, test = seeded(trained[0].data, seed), data
     _require_trained_on(data, trained)
@@ -64,23 +64,23 @@ def evaluate(
     if answers and folds != 1:
         raise SettingError("Another tool's answers are for one cut of the data, so leave out the folds.")
     deciding = deciding_measure(metric, cutoffs, data)
-    contest = Contest(data, plan, contenders, answers or {}, reading, max(cutoffs), threads)
+    comparison = Comparison(data, plan, compared, answers or {}, reading, max(cutoffs), threads)
     done = []
-    with bar("Folds", contest.fold_count) as advance:
-        for fold in map(contest.run, range(contest.fold_count)):
+    with bar("Folds", comparison.fold_count) as advance:
+        for fold in map(comparison.run, range(comparison.fold_count)):
             done.append(fold)
             advance()
-    results = Evaluation(data, tuple(done), cutoffs, deciding, contest)
+    results = Evaluation(data, tuple(done), cutoffs, deciding, comparison)
     return _decided(results, may_switch=metric is None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Results):
-    contest: Contest
+    comparison: Comparison
 
     @property
     def protocol(self) -> dict[str, Any]:
-        plan, feedback, models = self.contest.test, self.folds[0].truth.feedback, self.contest.models
+        plan, feedback, models = self.comparison.test, self.folds[0].truth.feedback, self.comparison.models
         return {
             "data": self.data.description,
             "split": plan.split if isinstance(plan, Folds) else "given",
@@ -98,17 +98,17 @@ class Evaluation(Results):
     def report(self, path: PathLike) -> None:
         """Writes one HTML page that needs no network."""
         from recblend.report.page import page
-        from recblend.workflows.sweeping import weight_sweep
+        from recblend.workflows.weight_curve import weight_curve
 
         check_output(path)
-        cut, _ = self.contest.cut(0)
-        html = page(self, cut, weight_sweep(self.contest, cut, self.metric, self.cutoffs[0]))
+        cut, _ = self.comparison.cut(0)
+        html = page(self, cut, weight_curve(self.comparison, cut, self.metric, self.cutoffs[0]))
         with replacing(path) as file:
             file.write(html.encode())
 
     def split_tables(self) -> dict[str, pl.DataFrame]:
         """The first fold, for another tool: `train`, `test` and, in some splits, `history` or `candidates`."""
-        cut, truth = self.contest.cut(0)
+        cut, truth = self.comparison.cut(0)
         data = cut.train
         tables = {
             "train": events_table(data.histories, data.users, data.items, data.feedback),
@@ -128,7 +128,7 @@ class Evaluation(Results):
 
 def deciding_measure(metric: str | None, cutoffs: tuple[int, ...], data: Dataset) -> Measure:
     measure = Measure.named(metric or "ndcg", cutoffs[0], max(cutoffs))
-    if measure.kind == "reach":
+    if measure.kind == "beyond accuracy":
         raise SettingError(f"More {metric} is not always better, so it cannot decide. Try ndcg, recall or rmse.")
     if measure.kind == "error" and not data.feedback.has_ratings:
         raise SettingError(f"{metric} judges predicted ratings, and the data has no ratings. Try ndcg.")
@@ -157,15 +157,15 @@ def _named(models: Any, answers: Mapping[str, Any]) -> dict[str, Model | Recomme
     if not isinstance(answers, Mapping):
         raise SettingError("answers is a dictionary that names each table, such as {'today': 'lists.csv'}.")
     given = models if isinstance(models, Mapping) else named(models if isinstance(models, list | tuple) else [models])
-    contenders = {str(name): _contender(source) for name, source in given.items()}
-    if twice := contenders.keys() & answers.keys():
+    compared = {str(name): _model_of(source) for name, source in given.items()}
+    if twice := compared.keys() & answers.keys():
         raise SettingError(f"'{twice.pop()}' names both a model and a table of answers. Rename one.")
-    if not any(name_of(model) == Popular.name for model in contenders.values()):
-        contenders[_unused(Popular.name, {**contenders, **answers})] = Popular()
-    return contenders
+    if not any(name_of(model) == Popular.name for model in compared.values()):
+        compared[_unused(Popular.name, {**compared, **answers})] = Popular()
+    return compared
 
 
-def _contender(source: Any) -> Model | Recommender:
+def _model_of(source: Any) -> Model | Recommender:
     if isinstance(source, str | Path) and Path(source).suffix == MODEL_FILE_ENDING:
         return Recommender.load(source)
     return source if isinstance(source, Recommender) else read_spec(source)
@@ -192,7 +192,7 @@ def _require_trained_on(data: Dataset, trained: Iterable[Recommender]) -> None:
         ours, others = data.histories, theirs.histories
         if not (same_ids and np.array_equal(ours.indptr, others.indptr) and np.array_equal(ours.items, others.items)):
             raise DataError(
-                "A trained model has learned from other data than its rivals. Give its lists as answers instead."
+                "A trained model has learned from other data than the other models. Give its lists as answers instead."
             )
 
 

@@ -15,7 +15,7 @@ from recblend.scoring.protocol import Model
 from recblend.storage.atomic import PathLike, check_output, replacing
 from recblend.storage.specs import model_of, spec_of
 
-MARK = "recblend trials"
+TRIALS_KEY = "recblend trials"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Journal:
             return cls(path, search)
         try:
             written = json.loads(Path(path).read_bytes())
-            entries = [Entry(**(entry | {"model": model_of(entry["model"])})) for entry in written[MARK]]
+            entries = [Entry(**(entry | {"model": model_of(entry["model"])})) for entry in written[TRIALS_KEY]]
             is_same = written["search"] == search
         except (OSError, ValueError, LookupError, TypeError, RecblendError) as error:
             raise RecblendError(
@@ -64,7 +64,7 @@ class Journal:
         if self.path is not None:
             trials = [vars(one) | {"model": spec_of(one.model)} for one in self.entries]
             with replacing(self.path) as file:
-                file.write(json.dumps({"search": self.search, MARK: trials}).encode())
+                file.write(json.dumps({"search": self.search, TRIALS_KEY: trials}).encode())
 
 
 def fingerprint(data: Dataset, *options: Any) -> str:

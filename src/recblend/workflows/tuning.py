@@ -23,7 +23,7 @@ from recblend.scoring.settings import Setting
 from recblend.scoring.topk import checked_k
 from recblend.storage.atomic import PathLike
 from recblend.storage.specs import read_spec, spec_of, write_spec
-from recblend.workflows.contest import Mapper
+from recblend.workflows.comparison import Mapper
 from recblend.workflows.evaluating import deciding_measure
 from recblend.workflows.journal import Entry, Journal, best_of, fingerprint
 from recblend.workflows.proposing import Space, proposals
@@ -63,7 +63,7 @@ def tune(
         data, Folds(split or data.validation, 1 if folds is None else folds), measure, kept, threads
     )
     if folds is None:
-        validation = validation.steadied()
+        validation = validation.with_enough_users()
     space = _space_of(start, validation)
     _require_users(validation)
     options = spec_of(start), validation.folds, validation.used, measure.name, kept, version("recblend")

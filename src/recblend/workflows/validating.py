@@ -22,11 +22,11 @@ from recblend.kernels import pool
 from recblend.recommender import Recommender
 from recblend.scoring.protocol import Member, Model, Scorer
 from recblend.scoring.quality import Hits, Questions
-from recblend.workflows.contest import checked_cut, predictions_of
+from recblend.workflows.comparison import checked_cut, predictions_of
 from recblend.workflows.space import is_kept, parts_of, rebuilt
 
 MOST_USERS = 10_000
-STEADY_USERS, FOLDS_FOR_FEW = 1_000, 3
+ENOUGH_FOR_ONE_FOLD, FOLDS_FOR_FEW = 1_000, 3
 WEIGHTS = "weights"
 
 
@@ -67,9 +67,9 @@ class Validation:
         users = [cut.held_out.users for cut in self.cuts] if by_ratings else [one.users for one in self.questions]
         return len(np.unique(np.concatenate(users)))
 
-    def steadied(self) -> Validation:
-        """With few users luck would pick among close settings, and trials are cheap: so more folds, if it has them."""
-        if self.judged_users >= STEADY_USERS:
+    def with_enough_users(self) -> Validation:
+        """Uses more folds where users are few, since noise would otherwise choose among close settings."""
+        if self.judged_users >= ENOUGH_FOR_ONE_FOLD:
             return self
         # Each fold trains on as much as one cut would: the best settings depend on how much data there is.
         more = replace(self, folds=replace(self.folds, count=round(1 / TEST_SHARE)), used=FOLDS_FOR_FEW)

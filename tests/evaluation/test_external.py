@@ -30,7 +30,7 @@ def test_a_list_goes_by_rank_or_score_or_the_order_of_rows(columns):
     assert marked(**columns).value("theirs", "mrr") == 0.5
 
 
-def test_pitfall_6_in_a_file_a_repeated_item_counts_once():
+def test_in_a_file_a_repeated_item_counts_once():
     results = marked(item=list("aaa"))
     assert results.value("theirs", "recall") == 1 and results.value("theirs", "precision") == pytest.approx(1 / 3)
 
@@ -41,7 +41,7 @@ def test_seen_and_unknown_items_keep_their_places_and_are_noted():
     assert "does not know 1 listed item" in str(results) and "had 1 listed item in training" in str(results)
 
 
-def test_pitfall_4_in_a_file_equal_scores_do_not_follow_the_rows():
+def test_in_a_file_equal_scores_do_not_follow_the_rows():
     train = rb.load(pl.DataFrame({"user": range(200), "item": np.arange(200) % 20 + 100}))
     test = pl.DataFrame({"user": range(200), "item": 0})
     truth_first = pl.DataFrame({"user": np.repeat(range(200), 20), "item": np.tile(range(20), 200), "score": 1.0})
@@ -90,6 +90,6 @@ def test_agrees_with_the_referee(shared_data, tmp_path):
     train = rb.load(tmp_path / "train.csv")
     rb.train(train, "svd").recommend().write_csv(tmp_path / "lists.csv")
     results = rb.evaluate(train, "svd", test=tmp_path / "truth.csv", answers={"file": tmp_path / "lists.csv"})
-    marks = json.loads(referee("score", tmp_path, tmp_path / "lists.csv"))
+    expected = json.loads(referee("score", tmp_path, tmp_path / "lists.csv"))
     for name in ("svd", "file"):
-        assert len(marks) == 3 and {metric: round(results.value(name, metric), 4) for metric in marks} == marks
+        assert len(expected) == 3 and {metric: round(results.value(name, metric), 4) for metric in expected} == expected

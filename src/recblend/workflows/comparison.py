@@ -13,7 +13,7 @@ from recblend.data.dataset import Dataset
 from recblend.data.loading import Reading
 from recblend.data.splits import Cut, Folds
 from recblend.errors import DataError
-from recblend.evaluation.outside import outside_answers
+from recblend.evaluation.external import external_answers
 from recblend.evaluation.truth import Answers, Fold, Truth
 from recblend.kernels import pool
 from recblend.progress import track
@@ -21,7 +21,7 @@ from recblend.recommender import Recommender, train
 from recblend.scoring.protocol import Model
 from recblend.scoring.queries import Queries
 
-USERS_A_BATCH = 8_192
+USERS_PER_BATCH = 8_192
 FALLBACK_SHARE = 0.05
 FALLBACK_NOTE = f"popularity filled over {FALLBACK_SHARE:.0%} of the places in its lists, where it had no opinion."
 
@@ -30,7 +30,7 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
+class Comparison:
     data: Dataset
     test: Folds | Dataset  # how to cut the data, or what was set aside from it elsewhere
     models: Mapping[str, Model | Recommender]
@@ -62,7 +62,7 @@ class Contest:
         with pool.threads(self.threads):
             cut, truth = self.cut(fold)
             answers = {
-                name: outside_answers(name, table, self.reading, cut, truth, self.depth)
+                name: external_answers(name, table, self.reading, cut, truth, self.depth)
                 for name, table in self.answers.items()
             }
             for name, model in track(self.models.items(), "Models"):
@@ -85,14 +85,14 @@ def answers_of(model: Model | Recommender, cut: Cut, truth: Truth, depth: int) -
     started = time.perf_counter()
     trained = model if isinstance(model, Recommender) else train(cut.train, model)
     train_seconds = None if trained is model else time.perf_counter() - started
-    trained.lists(queries_of(cut, truth.asked[:1]), depth)  # Loading the kernels is no part of answering.
+    trained.lists(queries_of(cut, truth.test_users[:1]), depth)  # Loading the kernels is no part of answering.
     started = time.perf_counter()
-    batches = np.split(truth.asked, range(USERS_A_BATCH, len(truth.asked), USERS_A_BATCH))
+    batches = np.split(truth.test_users, range(USERS_PER_BATCH, len(truth.test_users), USERS_PER_BATCH))
     lists = [trained.lists(queries_of(cut, users), depth) for users in track(batches, "Ranking")]
     answer_seconds = time.perf_counter() - started
     items = np.concatenate([batch.items for batch in lists])
-    fallen = np.concatenate([batch.from_fallback for batch in lists])[truth.is_judged]
-    notes = (FALLBACK_NOTE,) if fallen.sum() > FALLBACK_SHARE * fallen.size else ()
+    from_fallback = np.concatenate([batch.from_fallback for batch in lists])[truth.is_judged]
+    notes = (FALLBACK_NOTE,) if from_fallback.sum() > FALLBACK_SHARE * from_fallback.size else ()
     return Answers(items, predictions_of(trained, cut, truth), train_seconds, answer_seconds, notes)
 
 
@@ -105,5 +105,5 @@ def predictions_of(trained: Recommender, cut: Cut, truth: Truth) -> Floats | Non
 
 
 def queries_of(cut: Cut, users: Ints) -> Queries:
-    """Users beyond the training data's own are strangers."""
+    """Users beyond the training data's own are cold users."""
     return Queries.of(cut.train, np.where(users < cut.train.n_users, users, np.int32(-1)), cut.known, cut.candidates)

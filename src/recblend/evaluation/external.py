@@ -17,7 +17,7 @@ from recblend.kernels.sparse import bounds_of
 PREDICTION_COLUMNS = ("prediction", "predicted", "estimate", "est")
 
 
-def outside_answers(name: str, source: Any, reading: Reading, cut: Cut, truth: Truth, k: int) -> Answers:
+def external_answers(name: str, source: Any, reading: Reading, cut: Cut, truth: Truth, k: int) -> Answers:
     """From `user`, `item` and either `prediction`, or `rank` or `score`. With none, a list is in the rows' order."""
     facts = read_facts(source, "item", reading)
     if facts.authors is None:
@@ -58,8 +58,8 @@ def _lists(ordered: pl.DataFrame, cut: Cut, truth: Truth, k: int) -> Answers:
     users, places, items = (rows[column].to_numpy() for column in ("user", "place", "item"))
     everybody = np.full((len(truth.users), places.max(initial=0) + 1), -1, np.int32)
     everybody[users, places] = np.where(rows["is_first"].to_numpy(), items, -1)
-    lists = everybody[truth.asked]
-    unanswered = int((truth.is_judged & ~np.isin(truth.asked, users)).sum())
+    lists = everybody[truth.test_users]
+    unanswered = int((truth.is_judged & ~np.isin(truth.test_users, users)).sum())
     notes = [
         (unanswered, f"no list for {counted(unanswered, 'judged user')}, who score 0."),
         (unknown := int((items < 0).sum()), f"the data does not know {counted(unknown, 'listed item')}."),
