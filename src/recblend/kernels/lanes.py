@@ -1,7 +1,7 @@
 """Sixteen floats as one value inside a kernel, for the few loops that numba does not vectorise well by itself.
 
 LLVM maps them onto whatever vector registers the processor has. Positions count cells from an array's start, whatever
-its shape, and are not checked.
+its shape, and are not checked. Every intrinsic belongs in this file, whose source is part of each kernel's fingerprint.
 """
 
 import operator
@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import models, register_model
 
 from recblend.arrays import Floats
 
@@ -146,14 +146,16 @@ def lowest_lane(_: Any, bits: Any) -> Any:
 
 
 def _define(symbol: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=("contract",))
+    """Emits the instruction in place. Overloads made by one function would differ in name only by a counter of the
+    process, so that machine code from the cache could link a sum where a product was meant."""
 
-        return _lanes(_lanes, _lanes), emit
+    @extending.type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        return lambda left, right: _lanes if left == right == _lanes else None
 
-    overload(symbol)(lambda left, right: (lambda left, right: apply(left, right)) if left == right == _lanes else None)
+    @extending.lower_builtin(symbol, _LanesType, _LanesType)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=("contract",))
 
 
 _define(operator.add, "fadd")
