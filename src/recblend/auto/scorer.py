@@ -63,7 +63,7 @@ class Ranking(Scorer):
         if lengths.all():
             return picked(self._laid_out(self._ranked(queries)), items)
         scores = np.full(queries.histories.shape, np.nan, np.float32)
-        strangers = queries.strangers
+        strangers = queries.cold
         if self.favourites is not None:
             scores[strangers] = self.favourites.score(queries.take(slice(0, 1)))
         for marked in lengths > 0, (lengths == 0) & ~strangers:
@@ -149,7 +149,7 @@ class Ranking(Scorer):
         return self.explain_each(query, np.array([item], np.int32))[0]
 
     def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
-        if self.favourites is not None and query.strangers[0]:
+        if self.favourites is not None and query.cold[0]:
             return self.favourites.explain_each(query, items)
         ranked = self._ranked(query)
         scores = self._laid_out(ranked)[0]

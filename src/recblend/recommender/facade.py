@@ -249,7 +249,7 @@ class Recommender(Record):
             return self.model.name
         own = np.array(self.model.name, object)  # One string for all cells, where plain text is copied into each.
         names = np.full(lists.items.shape, own) if names is None else names.astype(object)
-        names[queries.strangers] = FALLBACK + names[queries.strangers]
+        names[queries.cold] = FALLBACK + names[queries.cold]
         names[lists.from_fallback] = FALLBACK + Popular.name
         return names
 

@@ -1,6 +1,6 @@
-"""A batch of questions. A known user and a visitor look the same here: each is a history."""
+"""What a scorer is asked, a row for each list. A known user and a visitor look the same here: each is a history."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from recblend.data.dataset import Dataset
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.kernels.events import decay_by_order
-from recblend.kernels.sparse import Sparse
+from recblend.kernels.sparse import Sparse, bounds_of
 from recblend.record import Record
 
 # preference: signed, about 1 for a like. positive: the same, with dislikes at 0. seen: 1 for any event.
@@ -54,6 +54,8 @@ class Queries:
     placement: Placement = "for-you"
     context: Histories | None = None  # a row for each query: what is on the page, in the basket or to be reordered
     time: float | None = None  # of the request, in seconds since 1970; None for that of the model's latest event
+    candidates: Histories | None = None  # a row for each query: the only items that it may list
+    barred: Histories | None = None  # a row for each query: items that it may not list, seen or not
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -65,7 +67,7 @@ class Queries:
         allowed: Flags | None = None,
         include_seen: bool = False,
     ) -> Queries:
-        """For these rows (-1 is a stranger) of the data's histories, or of others that have the data's rows."""
+        """For these rows (-1 is an unknown user) of the data's histories, or of others that have the data's rows."""
         attributes = data.attributes.features.take(users) if data.attributes.has_content else None
         chosen = (data.histories if histories is None else histories).take(users)
         return cls(chosen, data.feedback, attributes, allowed, include_seen)
@@ -74,15 +76,18 @@ class Queries:
         return len(self.histories)
 
     @property
-    def strangers(self) -> Flags:
-        """Those of whom nothing is known."""
+    def cold(self) -> Flags:
+        """The queries with neither a history nor attributes."""
         lacking = self.histories.lengths == 0
         return lacking if self.attributes is None else lacking & (self.attributes.lengths == 0)
 
+    @property
+    def seen(self) -> Histories:
+        """The items that lists leave out unless `include_seen` is set."""
+        return self.histories
+
     def take(self, rows: slice | Ints) -> Queries:
-        attributes = None if self.attributes is None else self.attributes.take(rows)
-        context = None if self.context is None else self.context.take(rows)
-        return replace(self, histories=self.histories.take(rows), attributes=attributes, context=context)
+        return replace(self, **rows_taken(self, ("histories", "attributes", "context", "candidates", "barred"), rows))
 
     def weights(self, weighting: Weighting) -> Sparse:
         return self.kept(weighting, lambda: weighting.matrix(self.histories, self.feedback))
@@ -92,3 +97,23 @@ class Queries:
         if key not in self._kept:
             self._kept[key] = work()
         return self._kept[key]
+
+
+def rows_taken(owner: Any, names: Sequence[str], rows: slice | Ints) -> dict[str, Any]:
+    """These rows of each named field that is not None."""
+    return {name: value.take(rows) for name in names if (value := getattr(owner, name)) is not None}
+
+
+def item_rows(rows: Sequence[Sequence[int] | Ints], n_items: int) -> Histories:
+    """Rows of item positions as histories without times, in the order given."""
+    items = np.concatenate([np.empty(0, np.int32), *(np.asarray(row, np.int32) for row in rows)])
+    return Histories(bounds_of([len(row) for row in rows]), items, np.ones(len(items), np.float32), None, n_items)
+
+
+def side_by_side(left: Histories | None, right: Histories) -> Histories:
+    """Each row of `left` followed by the same row of `right`, without times. An item in both comes twice."""
+    if left is None or not len(left.items):
+        return right
+    order = np.argsort(np.concatenate([left.users, right.users]), kind="stable") if len(left) > 1 else slice(None)
+    items, values = np.concatenate([left.items, right.items]), np.concatenate([left.values, right.values])
+    return Histories(left.indptr + right.indptr, items[order], values[order], None, right.n_items)

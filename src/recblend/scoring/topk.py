@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints, Longs
+from recblend.data.histories import Histories
 from recblend.errors import LimitError, SettingError
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.select import select_best
 from recblend.scoring.protocol import Scorer
-from recblend.scoring.queries import Queries
+from recblend.scoring.queries import Queries, item_rows, side_by_side
 
 MAX_K = 100_000
 # A block of scores should stay in the processor's cache between being written and being read.
@@ -49,9 +50,28 @@ def best_eligible(scores: Floats, queries: Queries, k: int) -> tuple[Ints, Float
 
 def filters_of(queries: Queries) -> tuple[Flags, Longs, Ints]:
     """The items allowed to all, and the rows of those barred to each. Do not write to them."""
-    histories = queries.histories
-    allowed = _every(histories.n_items) if queries.allowed is None else queries.allowed
-    return allowed, np.zeros_like(histories.indptr) if queries.include_seen else histories.indptr, histories.items
+    return queries.kept("filters", lambda: _filters(queries))
+
+
+def _filters(queries: Queries) -> tuple[Flags, Longs, Ints]:
+    allowed = _every(queries.histories.n_items) if queries.allowed is None else queries.allowed
+    barred = queries.barred if queries.include_seen else side_by_side(queries.barred, queries.seen)
+    if queries.candidates is not None:
+        allowed, of_others = _narrowed(allowed, queries.candidates)
+        barred = side_by_side(barred, of_others)
+    if barred is None:
+        return allowed, np.zeros(len(queries) + 1, np.int64), np.empty(0, np.int32)
+    return allowed, barred.indptr, barred.items
+
+
+def _narrowed(allowed: Flags, candidates: Histories) -> tuple[Flags, Histories]:
+    """The allowed items that are any query's candidates, and for each query those of them that are not its own."""
+    wanted = np.unique(candidates.items)
+    narrowed = np.zeros_like(allowed)
+    narrowed[wanted] = allowed[wanted]
+    is_foreign = np.ones((len(candidates), len(wanted)), np.bool_)
+    is_foreign[candidates.users, np.searchsorted(wanted, candidates.items)] = False
+    return narrowed, item_rows([wanted[row] for row in is_foreign], len(allowed))
 
 
 @lru_cache(2)
