@@ -8,3 +8,11 @@ Doubles = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+
+
+def rounded_to_half(values: Floats) -> Floats:
+    """Still float32, but with three digits' precision, so that a model file stores each value in two bytes."""
+    limit = np.finfo(np.float16).max
+    if np.any(np.abs(values) > limit):
+        return values
+    return values.astype(np.float16).astype(np.float32)

@@ -9,8 +9,11 @@ say how its arrays fit together, so that saving, checking and growing them is wr
 
 `items` means the same in a whole model; other names hold within one record.
 
-Older files must go on opening. So a field that is added needs a default that means what such files meant, and a
-class that is renamed keeps its name in files: `class New(Record, saved_as="Old")`.
+Files hold neither class names nor attribute names: each record has an entry in `storage/schema`, which gives its
+stored names. A field that is added needs a default that means what older files meant.
+
+A user's own class needs no entry. If it is renamed or moved, it keeps its name in files with
+`class New(Scorer, saved_as="old.module.Old")`.
 """
 
 from dataclasses import dataclass, fields
@@ -18,14 +21,16 @@ from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hint
 
 
 class Record:
-    kinds: ClassVar[dict[str, type[Record]]] = {}
-    saved_as: ClassVar[str]
+    user_classes: ClassVar[dict[str, type[Record]]] = {}
+    saved_as: ClassVar[str]  # empty for recblend's own classes
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls, saved_as: str = "") -> None:
-        is_ours = cls.__module__.startswith("recblend.")  # A user's own class must not take the place of one of these.
-        cls.saved_as = saved_as or (cls.__name__ if is_ours else f"{cls.__module__}.{cls.__qualname__}")
-        Record.kinds[cls.saved_as] = cls
+        if cls.__module__.startswith("recblend."):
+            cls.saved_as = ""
+        else:
+            cls.saved_as = saved_as or f"{cls.__module__}.{cls.__qualname__}"
+            Record.user_classes[cls.saved_as] = cls
 
     def is_sound(self) -> bool:
         """Whether whatever the annotations cannot say holds. Asked of each record read from a file."""

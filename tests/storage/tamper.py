@@ -92,9 +92,9 @@ def records_in(value, owner=""):
         for one in value:
             yield from records_in(one, owner)
     elif isinstance(value, Record) and not isinstance(value, Model):  # Settings check themselves.
-        yield f"{'' if isinstance(value, Sparse) else owner}/{value.saved_as}", value
+        yield f"{'' if isinstance(value, Sparse) else owner}/{type(value).__name__}", value
         for name in layouts(type(value)):
-            yield from records_in(getattr(value, name), f"{value.saved_as}.{name}")
+            yield from records_in(getattr(value, name), f"{type(value).__name__}.{name}")
 
 
 @contextmanager

@@ -21,9 +21,9 @@ TRAIN = "train ratings.csv --model popular --output films.recblend"
 # Sends the process a signal when part of the new model has been written.
 STRIKE = """
 import os, signal
-from recblend.storage import model_file
+from recblend.storage import objects
 signal.signal(signal.SIGINT, signal.default_int_handler)
-model_file._Writer.encode = lambda writer, _: (writer._append(bytes(9999)), os.kill(os.getpid(), {}))
+objects.Encoder.encode = lambda encoder, _: (encoder._append([bytes(9999)]), os.kill(os.getpid(), {}))
 """
 # To a process, a limit on the size of files is a disk that fills up.
 SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"

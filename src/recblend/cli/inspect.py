@@ -18,7 +18,7 @@ def inspect(
     reading: Reading,
 ) -> None:
     """Show what a data file or a model holds, and how it was understood."""
-    from recblend.storage.model_file import is_model_file
+    from recblend.storage.container import is_model_file
 
     if file.suffix == ".recblend" or is_model_file(file):
         _inspect_model(file)

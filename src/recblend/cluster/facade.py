@@ -15,6 +15,7 @@ from recblend.kernels import pool
 from recblend.recommender import Recommender
 from recblend.scoring.protocol import Model
 from recblend.storage.atomic import PathLike, check_output
+from recblend.storage.model_file import write_model
 from recblend.storage.specs import read_spec
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ class Cluster:
             check_output(output, [source for source in sources if isinstance(source, str | Path)])
         trained = train_on(self._tasks(), interactions, settings, scratch, loading, split=split, seed=seed)
         if output is not None:
-            trained.save(output)
+            write_model(trained, trained.data.n_items, output, compact=False)  # It may be too large to unpack.
         return trained
 
     def recommend(

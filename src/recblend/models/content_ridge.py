@@ -69,7 +69,7 @@ class ContentRidge(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class Tastes(Scorer, saved_as="ContentTastes"):
+class Tastes(Scorer):
     """`history @ F @ (F'F + λI)⁻¹ @ F'`, with the inverse taken as diagonal past its head."""
 
     weighting: Weighting

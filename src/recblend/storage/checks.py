@@ -4,12 +4,10 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
+from numpy.typing import NDArray
 
-from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
 from recblend.record import Record, layouts
 from recblend.scoring.settings import LARGEST
-
-DTYPES = {Floats: np.float32, Doubles: np.float64, Ints: np.int32, Longs: np.int64, Flags: np.bool_}
 
 
 def check_record(record: Record, n_items: int) -> None:
@@ -37,8 +35,9 @@ def _arrays_in(value: Any) -> tuple[Any, ...]:
 
 def _has_type(value: Any, hint: Any) -> bool:
     origin, arguments = get_origin(hint), get_args(hint)
-    if hint in DTYPES:
-        return isinstance(value, np.ndarray) and value.dtype == DTYPES[hint]
+    if origin in (NDArray, np.ndarray):
+        scalar = arguments[0] if origin is NDArray else get_args(arguments[1])[0]
+        return isinstance(value, np.ndarray) and (scalar is Any or np.issubdtype(value.dtype, scalar))
     if origin in (Union, UnionType):
         return any(_has_type(value, one) for one in arguments)
     if origin is Literal:

@@ -6,16 +6,16 @@ from samples import sample_dataset
 
 import recblend as rb
 from recblend.errors import ModelFileError
-from recblend.storage import model_file, vouching
+from recblend.storage import model_file, verification
 
 
 @pytest.fixture
 def checked(monkeypatch, tmp_path):
     """The records that loading has checked."""
     records = []
-    monkeypatch.setattr(vouching, "SMALLEST", 0)
+    monkeypatch.setattr(verification, "SMALLEST", 0)
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
-    monkeypatch.setattr(model_file, "check_record", lambda record, _: records.append(record))
+    monkeypatch.setattr(model_file, "check_record", lambda record, n_items: records.append(record))
     rb.train(sample_dataset(), rb.EASE()).save(tmp_path / "model")
     return records
 
