@@ -22,9 +22,6 @@ from scipy import sparse
 
 import recblend as rb
 from recblend.data.loading import read_events, read_facts
-from recblend.data.reading import delimited, files
-from recblend.kernels import text as text_kernels
-from recblend.kernels.text import DECIMAL, EMPTY, TEXT, WHOLE
 
 CSV = "user,item,rating\n1,007,4.5\n1,Zoë,2\n2,7,5\n"
 RIGHT = {(1, "007"): 4.5, (1, "Zoë"): 2.0, (2, "7"): 5.0}
@@ -109,12 +106,8 @@ FRAMES = {
 }
 
 
-@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("form", FILES)
-def test_a_file_in_any_form_gives_the_same_log(form, is_large, write, pairs, monkeypatch):
-    if is_large:
-        monkeypatch.setattr(files, "MAPPED_FROM_BYTES", 0)
-        monkeypatch.setattr(delimited, "TYPED_FROM_BYTES", 0)
+def test_a_file_in_any_form_gives_the_same_log(form, write, pairs):
     assert pairs(write(FILES[form], "log [1].data")) == RIGHT
 
 
@@ -221,69 +214,20 @@ def test_what_is_no_table_is_refused(source, message):
 
 
 @pytest.mark.parametrize("odd", ["007", "+7", "-07", "-0", " 007", '"007"', "7.5", "1e5", "9" * 20])
-def test_a_large_file_keeps_an_odd_id_far_down(odd, write, pairs, monkeypatch):
-    monkeypatch.setattr(delimited, "TYPED_FROM_BYTES", 0)
+def test_an_odd_id_far_down_keeps_its_spelling(odd, write, pairs):
     path = write("user,item,rating\n" + "1,7,4.5\n" * 300 + f"1,{odd},2\n")
     assert pairs(path) == {(1, "7"): 4.5, (1, odd.strip(' "')): 2}
 
 
-def test_a_large_file_of_numbers_is_read_as_a_small_one_is(write, pairs, notes, monkeypatch):
+def test_odd_rows_far_down_are_left_out_by_their_lines(write, pairs, notes):
     path = write("user,item,rating,ts\n" + "1,7,0.5,1\n" * 300 + "\n,8,1,2\n2,8,,3\n2,9,NaN,4\n2,-1,3,5\n")
-    small = pairs(path)
-    monkeypatch.setattr(delimited, "TYPED_FROM_BYTES", 0)
-    assert pairs(path) == small == {(1, 7): 0.5, (2, -1): 3}
-    assert notes().count("(line 303)") == notes().count("(lines 304, 305)") == 2
-
-
-ODD_TEXT_LINES = {
-    "none": "",
-    "padding and accents": " ann ,Zoe\u0308,1,Cap\nbob,Zo\u00eb,2,Cap\n",
-    "blanks": "\n, ,,\n,b7,1,Cap\nann\n",
-    "a second header": "user,item,rating,product name\n",
-    "a footer": "Total,,900,\n",
-    "a name for nobody": "NULL,b7,3,Cap\nAnn,b7,3,Cap\n",
-    "a very long id": "x" * 70_000 + ",b7,3,Cap\n",
-    "no last line break": "cy,c,3,Cap",
-}
-
-
-@pytest.mark.parametrize("parts", [1, 2])
-@pytest.mark.parametrize("odd", ODD_TEXT_LINES)
-def test_a_large_file_of_text_ids_is_read_as_a_small_one_is(odd, parts, write, pairs, notes, monkeypatch):
-    text = "user,item,rating,product name\n" + "ann,a-long-id-1,4,Hat\nbob,b7,2,Cap\n" * 150 + ODD_TEXT_LINES[odd]
-    paths = [write(text, f"log{part}.csv") for part in range(parts)]
-
-    def read():
-        before = len(notes())
-        table = rb.load(paths).catalogue.table
-        return pairs(paths), table.schema, table.rows(), notes()[before:].strip()
-
-    small = read()
-    monkeypatch.setattr(delimited, "TYPED_FROM_BYTES", 0)
-    assert read() == small
-    assert small[0].items() >= {("ann", "a-long-id-1"): 4, ("bob", "b7"): 2}.items()
+    assert pairs(path) == {(1, 7): 0.5, (2, -1): 3}
+    assert "(line 303)" in notes() and "(lines 304, 305)" in notes()
 
 
 def test_categories_of_their_own_count_as_words(pairs):
     frame = pl.DataFrame({"user": ["a", "b"], "item": ["x", "y"], "type": ["view", "purchase"]})
     assert pairs(frame.cast(pl.Categorical(pl.Categories.random()))) == {("a", "x"): 1, ("b", "y"): 5}
-
-
-@seeded
-@given(
-    cells=st.lists(st.lists(st.sampled_from(["1", "0", "-12", "", "9" * 18, "2.5", "-0.25"]), max_size=4), max_size=6),
-    ending=st.sampled_from(["", "\n", "\n\n"]),
-)
-def test_the_number_parser_agrees_with_python_or_gives_up(cells, ending, monkeypatch):
-    monkeypatch.setattr(text_kernels, "BYTES_A_BLOCK", 9)
-    text = "\n".join(",".join(row) for row in [["names"], *cells]) + ending
-    parsed = text_kernels.number_columns(text.encode(), min(6, len(text)), ord(","), [DECIMAL, TEXT, WHOLE])
-    rows = [[*line.split(","), "", ""] for line in text.splitlines()[1:]]
-    if any(len(row) > 5 or "." in row[2] for row in rows):
-        assert parsed is None
-    else:
-        assert parsed[0][0].tolist() == [int(row[2] or EMPTY) for row in rows]
-        np.testing.assert_array_equal(parsed[1][0], np.float32([float(row[0] or "nan") for row in rows]))
 
 
 def test_a_clean_file_and_a_pandas_frame_need_nothing_heavy(write):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from recblend.cli.options import assignments
-from recblend.data.reading.options import ROLES, Reading
+from recblend.data.reading.options import LAYOUTS, ROLES, Reading
 from recblend.errors import SettingError
 
 __all__ = ["Interactions", "Items", "Liked", "Reading", "UserFeatures", "reads_data", "reads_events", "reads_ids"]
@@ -44,6 +44,7 @@ FOR_IDS = {
 }
 FOR_EVENTS = FOR_IDS | {
     "event_weights": _option(list[str], "--event-weight", "What one type of event is worth.", "TYPE=WEIGHT"),
+    "layout": _option(str, "--layout", f"What a row of the log is: {', '.join(LAYOUTS)}.", "LAYOUT"),
     "unrated": _option(float, "--unrated", "The rating that stands for none.", "RATING"),
     "day_first": _option(bool, "--day-first/--month-first", "How to read a date such as 01/02/2024."),
     "decimal_comma": _option(bool, "--decimal-comma/--decimal-point", "How to read a number such as 1,234."),

@@ -22,7 +22,7 @@ from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Choice, Reading
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import paths_in, tables_of
-from recblend.data.reading.table import counted, distinct_values, is_coded, listed
+from recblend.data.reading.table import counted, distinct_values, listed
 from recblend.errors import DataError
 from recblend.kernels.pool import run_each
 
@@ -49,11 +49,13 @@ def load(
     unrated: float | None = None,
     kinds: Mapping[str, str] | None = None,
     embed: str | None = None,
+    layout: str | None = None,
     amend: Amendment | None = None,
 ) -> Dataset:
     """Reads who did what, and any number of tables about the items and the users.
 
-    Each is a path, a glob, a pandas, Polars or Arrow frame, a SciPy matrix, a list of rows, or a list of those.
+    Each is a path, a glob, a database's `URL#table` or a `Query`, a pandas, Polars or Arrow frame, a SciPy matrix,
+    a list of rows, or a list of those.
     Rows that are left out are reported as a `RecblendWarning`. The options settle what a table leaves in doubt:
 
     liked: the lowest rating that counts as relevant.
@@ -65,10 +67,11 @@ def load(
     unrated: the rating that stands for none.
     kinds: what columns about items or users hold, as in `{"zip": "category"}`.
     embed: a sentence encoder for the items' text.
+    layout: what a row of the log is: "events", "matrix", "lists" or "baskets".
     amend: changes the events and the tables once they are read, as a server's store does.
     """
-    reading = Reading(columns, event_weights, day_first, decimal_comma, header, encoding, unrated, kinds, embed)
-    log, values = event_rows(tables_of(interactions, reading, PAIR), reading, coded=amend is None)
+    reading = Reading(columns, event_weights, day_first, decimal_comma, header, encoding, unrated, kinds, embed, layout)
+    log, values = event_rows(tables_of(interactions, reading, PAIR), reading)
     inputs = Inputs.of(log, values, items, user_features, reading, liked, amend)
     for rows in (inputs.log, *inputs.item_tables, *inputs.user_tables):
         rows.warn()
@@ -144,7 +147,7 @@ def catalogues_of(
 def _numbered(logged: pl.Series, facts: Sequence[Facts]) -> tuple[Ids, Ints]:
     """All ids, in order and typed as the log has them where that is possible, and the position of each logged one."""
     if logged.dtype != pl.Int64:  # Each text is hashed once, and its code stands for it from there on.
-        coded = logged if is_coded(logged) else logged.cast(pl.Categorical(pl.Categories.random()))
+        coded = logged.cast(pl.Categorical(pl.Categories.random()))
         distinct = distinct_values(coded)
         ids, codes = _with_described(Ids.of(distinct.cast(pl.String)), facts), distinct.to_physical().to_numpy()
         places = np.empty(codes.max(initial=0) + 1, np.int32)

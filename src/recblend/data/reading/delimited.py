@@ -6,23 +6,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from mmap import mmap
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from recblend.arrays import Longs
-from recblend.data.ids import as_numbers
-from recblend.data.reading.names import doubt
 from recblend.data.reading.options import Reading
 from recblend.data.reading.table import SAMPLE_ROWS, Header, Table
 from recblend.errors import DataError
-from recblend.kernels.coding import coded_cells
-from recblend.kernels.pool import run_each
-from recblend.kernels.text import DECIMAL, EMPTY, SPAN, TEXT, WHOLE, number_columns
-
-Bytes = bytes | mmap  # `[:]` gives bytes of either
 
 UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take one character
 # Where several fit, the first is taken: the later ones also occur within cells.
@@ -30,7 +20,6 @@ SEPARATORS = {"::": "'::'", "\t": "tabs", ";": "semicolons", ",": "commas", "|":
 # Quotes within a cell are doubled; some databases put a backslash before them; and some writers never quote.
 QUOTINGS: tuple[dict[str, Any], ...] = ({}, {"escapechar": "\\"}, {"quoting": csv.QUOTE_NONE})
 SAMPLE_BYTES = 1 << 20
-TYPED_FROM_BYTES = 1 << 23
 ROWS_A_BATCH = 50_000
 
 
@@ -59,35 +48,32 @@ class Layout:
         return named and self.header.known > 1, named and even, named, even and self.header.width > 1
 
 
-def read_delimited(text: Bytes, name: str, reading: Reading) -> Table:
-    """From UTF-8. Cells stay text, but for the ids of a large file and its columns of plain numbers."""
+def read_delimited(text: bytes, name: str, reading: Reading) -> Table:
+    """From UTF-8. Cells stay text, so that `007` and `7` can be told apart."""
     if text.find(b"\r") >= 0:
-        text = text[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     top = b"\n".join(text[:SAMPLE_BYTES].split(b"\n", 5 * SAMPLE_ROWS)[: 5 * SAMPLE_ROWS]).decode(errors="ignore")
     possible = [mark for mark in SEPARATORS if mark in top or mark == ","]
     layout = max((Layout.of(top, mark, reading) for mark in possible), key=lambda layout: layout.fit)
     if not layout.header.width:
         raise DataError(f"{name} is empty.")
     if layout.separator == "::":
-        text = text[:].replace(b"::", UNIT_SEPARATOR.encode())
-    cells = _read_typed(text, layout) if len(text) >= TYPED_FROM_BYTES else None
+        text = text.replace(b"::", UNIT_SEPARATOR.encode())
+    cells = _read_regular(text, layout)
     if cells is None:
-        cells = _read_regular(text[:], layout)
-    if cells is None:
-        cells = _read_irregular(text[:].decode(), layout, name)
+        cells = _read_irregular(text.decode(), layout, name)
     named = layout.header.names is not None
     form = f"text separated by {SEPARATORS[layout.separator]}" + ("" if named else ", with no header")
     return Table(name, form, cells, named, True, layout.separator, "line", layout.lines_above + 1, layout.header.notes)
 
 
-def _read_regular(text: bytes, layout: Layout, columns: list[int] | None = None) -> pl.DataFrame | None:
+def _read_regular(text: bytes, layout: Layout) -> pl.DataFrame | None:
     mark, has_quotes = _mark(layout.separator), b'"' in text
     if has_quotes and re.search(rb'\\"\w', text):  # Polars would keep the backslash and drop the quote.
         return None
     try:
         cells = pl.read_csv(
             text,
-            columns=columns,
             has_header=False,
             separator=mark,
             quote_char=None if mark == UNIT_SEPARATOR else '"',
@@ -102,48 +88,6 @@ def _read_regular(text: bytes, layout: Layout, columns: list[int] | None = None)
     # Polars takes a quote after a space as part of the cell, and lets a stray quote swallow the lines below it.
     has_long_rows = layout.lines_above + len(cells) < text.count(b"\n") + (not text.endswith(b"\n"))
     return None if has_long_rows or any(column.str.starts_with(' "').any() for column in cells) else cells
-
-
-def _read_typed(text: Bytes, layout: Layout) -> pl.DataFrame | None:
-    """Parses the columns that start with plain numbers straight to numbers, and other ids to categories."""
-    names, start = layout.header.columns, 0
-    kinds = [_kind(layout, place, name) for place, name in enumerate(names)]
-    for _ in range(layout.lines_above):
-        start = text.find(b"\n", start) + 1
-    mark = ord(_mark(layout.separator))
-    numbers = number_columns(text, start, mark, kinds) if set(kinds) != {TEXT} else None
-    if numbers is None:
-        return None
-    words = [place for place, kind in enumerate(kinds) if kind == TEXT]
-    texts = _read_regular(text[:], layout, words) if words else pl.DataFrame()
-    if texts is None or (words and len(texts) != numbers[0].shape[1]):
-        return None
-
-    def series(column: tuple[int, Longs]) -> pl.Series:
-        kind, row = column
-        if kind == WHOLE:
-            return pl.Series(row).replace(EMPTY, None) if row.min() == EMPTY else pl.Series(row)
-        distinct, codes = coded_cells(text, row)
-        return pl.Series([cell or None for cell in distinct], dtype=pl.Categorical(pl.Categories.random()))[codes]
-
-    wholes = iter(run_each(series, list(zip([one for one in kinds if one in (WHOLE, SPAN)], numbers[0], strict=True))))
-    decimals = (pl.Series(row, nan_to_null=bool(np.isnan(row.min()))) for row in numbers[1])
-    columns = {TEXT: texts.iter_columns(), WHOLE: wholes, SPAN: wholes, DECIMAL: decimals}
-    return pl.DataFrame({name: next(columns[kind]) for name, kind in zip(names, kinds, strict=True)})
-
-
-def _kind(layout: Layout, place: int, name: str) -> int:
-    """Only ratings are taken as decimals: as ids, 1.1 and 1.10 are two."""
-    cells = pl.Series([row[place] for row in layout.sample if place < len(row) and row[place]], dtype=pl.String)
-    is_rating = doubt(name, "rating") is not None if layout.header.names else place == 2
-    if cells.is_empty():
-        return TEXT
-    if is_rating and cells.str.contains(r"^-?[0-9]{1,3}(\.[0-9]{1,2})?$").all():
-        return DECIMAL
-    if not as_numbers(cells).has_nulls():
-        return WHOLE
-    is_id = any(doubt(name, role) is not None for role in ("user", "item")) if layout.header.names else place < 2
-    return SPAN if is_id else TEXT
 
 
 def _read_irregular(text: str, layout: Layout, name: str) -> pl.DataFrame:

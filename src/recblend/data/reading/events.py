@@ -68,12 +68,10 @@ def read_pairs(source: Any, reading: Reading = AS_IT_COMES) -> tuple[pl.Series, 
     return rows["user"], rows["item"]
 
 
-def event_rows(
-    tables: list[Table], reading: Reading, need_user: bool = True, coded: bool = False
-) -> tuple[Rows, pl.Series | None]:
-    """The usable rows, and the value of each. With `coded`, ids that came as categories may stay so."""
+def event_rows(tables: list[Table], reading: Reading, need_user: bool = True) -> tuple[Rows, pl.Series | None]:
+    """The usable rows, and the value of each."""
     rows = Rows(tables, [event_roles(table, reading, PAIR if need_user else ["item"]) for table in tables])
-    tidy_keys(rows, [role for role in PAIR if role in rows], coded=coded)
+    tidy_keys(rows, [role for role in PAIR if role in rows])
     if "time" in rows:
         read_times(rows, reading)
     is_guess = not tables[0].is_named and ("value" in rows or any(reading.chosen(role) is None for role in rows.roles))

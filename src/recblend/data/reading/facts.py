@@ -15,7 +15,7 @@ from recblend.data.reading.options import AS_IT_COMES, ROLES, Reading
 from recblend.data.reading.roles import fact_roles, feedback_columns
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import sources_in, tables_of
-from recblend.data.reading.table import SAMPLE_ROWS, Table, is_coded, nameless
+from recblend.data.reading.table import SAMPLE_ROWS, Table, nameless
 
 Subject = Literal["item", "user"]
 
@@ -89,7 +89,6 @@ def facts_in_log(events: Events, given: Sequence[Facts], names: Collection[str] 
     for column in events.others:
         if key(column.name) in taken or column.dtype.is_nested() or not column.count():
             continue
-        items = items.cast(pl.String) if is_coded(items) else items
         if _describes_items(items, column) if names is None else key(column.name) in map(key, names):
             counts = _tally(items, column).sort("item", "len", "value", descending=[False, True, False])
             commonest = counts.unique("item", keep="first", maintain_order=True)

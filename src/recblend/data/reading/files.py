@@ -8,24 +8,22 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from recblend.data.reading.delimited import Bytes, read_delimited
+from recblend.data.reading.delimited import read_delimited
 from recblend.data.reading.names import roles_among
 from recblend.data.reading.options import Reading
 from recblend.data.reading.table import SAMPLE_ROWS, Header, Table, listed
 from recblend.errors import DataError, RecblendError
-from recblend.kernels.text import is_ascii
 from recblend.memory import require_memory
 
 COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 JSON_START = re.compile(rb'^\s*(\[\s*)?\{\s*"[^"]', re.MULTILINE)
-MAPPED_FROM_BYTES, CHECKED_FROM_BYTES = 1 << 23, 1 << 28
+CHECKED_FROM_BYTES = 1 << 28
 MEMORY_PER_BYTE = 3
 FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet, Arrow and Excel"
 
@@ -59,11 +57,11 @@ def read_file(path: Path, part: str, reading: Reading, wanted: Collection[str]) 
             return Table(name, "Parquet", pl.read_parquet(parts_of(path), glob=False, hive_partitioning=True))
         data = _unwrapped(_contents(path), name, part)
         if (start := data[:8]).startswith((ZIP, OLD_EXCEL)):
-            return _read_workbook(data[:], name, part, reading, wanted)
+            return _read_workbook(data, name, part, reading, wanted)
         if start.startswith(b"PAR1"):
-            return Table(name, "Parquet", pl.read_parquet(data[:]))
+            return Table(name, "Parquet", pl.read_parquet(data))
         if start.startswith(b"ARROW1"):
-            return Table(name, "Arrow", pl.read_ipc(data[:]))
+            return Table(name, "Arrow", pl.read_ipc(data))
     return _read_text(data, name, reading)
 
 
@@ -80,21 +78,20 @@ def _blaming(name: str) -> Iterator[None]:
         raise DataError(f"{name} is damaged or cut short ({cause}). Export or download it again.") from error
 
 
-def _contents(path: Path) -> Bytes:
+def _contents(path: Path) -> bytes:
     size = path.stat().st_size
     if size > CHECKED_FROM_BYTES:
         require_memory(MEMORY_PER_BYTE * size, f"Reading {path}", "Use fewer rows or columns.")
-    with path.open("rb") as file:
-        return mmap(file.fileno(), 0, access=ACCESS_READ) if size > MAPPED_FROM_BYTES else file.read()
+    return path.read_bytes()
 
 
-def _unwrapped(data: Bytes, name: str, part: str) -> Bytes:
+def _unwrapped(data: bytes, name: str, part: str) -> bytes:
     if data[:8].startswith(COMPRESSED):
         from xopen import xopen
 
         with xopen(io.BytesIO(data), "rb", threads=0) as stream:
             data = _unpacked(stream, name)
-    member = _archive_member(data[:], name, part) if data[:8].startswith(ZIP) else None
+    member = _archive_member(data, name, part) if data[:8].startswith(ZIP) else None
     return data if member is None else member
 
 
@@ -122,18 +119,18 @@ def _archive_member(data: bytes, name: str, part: str) -> bytes | None:
             return _unpacked(stream, name)
 
 
-def _read_text(data: Bytes, name: str, reading: Reading) -> Table:
+def _read_text(data: bytes, name: str, reading: Reading) -> Table:
     encoding = "utf-8"
-    if not is_ascii(data):
+    if not data.isascii():
         from bs4 import UnicodeDammit
 
-        decoded = UnicodeDammit(data[:], user_encodings=["utf-8", reading.encoding or "cp1252"])
+        decoded = UnicodeDammit(data, user_encodings=["utf-8", reading.encoding or "cp1252"])
         if decoded.contains_replacement_characters:
             raise DataError(f"{name} is not text in a known encoding. Name it with --encoding, or save it as UTF-8.")
         data, encoding = (decoded.unicode_markup or "").encode(), decoded.original_encoding or encoding
     if data[:64].count(0) > 2:
         raise DataError(f"{name} is not a table. The formats read are {FORMATS}; text is best saved as UTF-8.")
-    table = _read_json(data[:], name) if JSON_START.search(data[:500]) else read_delimited(data, name, reading)
+    table = _read_json(data, name) if JSON_START.search(data[:500]) else read_delimited(data, name, reading)
     if encoding.startswith("utf") or encoding == (reading.encoding or "").lower():
         return table
     note = f"this is not UTF-8, and was read as {encoding}. If letters look wrong, name its encoding with --encoding"

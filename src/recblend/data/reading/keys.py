@@ -7,21 +7,21 @@ import polars as pl
 from recblend.data.ids import as_numbers, tidy_ids
 from recblend.data.reading.numbers import finite, is_missing
 from recblend.data.reading.rows import Rows
-from recblend.data.reading.table import distinct_values, holds_words, is_coded, listed
+from recblend.data.reading.table import distinct_values, holds_words, listed
 
 ROUNDED = r"^\d\.\d{2,5}E\+[12]\d$"  # how a spreadsheet saves a long number: 9.78045E+12
 NOBODY = r"(?i)^(null|none|nan|n/?a|#n/a|<na>|undefined)$"
 FOOTER = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$|^```"
 
 
-def tidy_keys(rows: Rows, roles: list[str], optional: tuple[str, ...] = (), coded: bool = False) -> None:
+def tidy_keys(rows: Rows, roles: list[str], optional: tuple[str, ...] = ()) -> None:
     """Brings the id columns to their one spelling, and leaves out the rows that lack an id.
 
-    They end as whole numbers or text, but with `coded` categories may stay so.
+    They end as whole numbers or text.
     """
     _drop_furniture(rows, roles)
     for role in [*roles, *optional]:
-        rows[role] = _tidied(rows, rows[role], coded)
+        rows[role] = _tidied(rows, rows[role])
         if role in roles and rows[role].has_nulls():
             texts = pl.selectors.string(include_categorical=True)
             blanks = texts.cast(pl.String).str.strip_chars().fill_null("") == "", (~texts).is_null()
@@ -43,7 +43,7 @@ def _drop_furniture(rows: Rows, roles: list[str]) -> None:
             rows.leave_out(pl.int_range(len(ids), eager=True) == last, "below the table")
 
 
-def _tidied(rows: Rows, cells: pl.Series, coded: bool) -> pl.Series:
+def _tidied(rows: Rows, cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested():
         rows.refuse(cells, cells.is_not_null(), "is not one id. Give each id a row of its own.")
     if cells.dtype.is_float():
@@ -52,13 +52,9 @@ def _tidied(rows: Rows, cells: pl.Series, coded: bool) -> pl.Series:
             rows.refuse(cells, inexact, "has lost digits as a floating-point number. Keep ids as integers or text.")
     if cells.dtype.is_numeric():
         return tidy_ids(cells)
-    if not is_coded(cells):
-        cells = cells.bin.encode("hex") if cells.dtype == pl.Binary else cells.cast(pl.String)
-    given = distinct_values(cells).cast(pl.String)
+    cells = cells.bin.encode("hex") if cells.dtype == pl.Binary else cells.cast(pl.String)
+    given = distinct_values(cells)
     spelled = _spellings(rows, cells, given)
-    if coded and spelled.dtype == pl.String and spelled.equals(given):
-        return cells
-    cells = cells.cast(pl.String)
     if spelled.dtype == pl.Int64 and as_numbers(given).equals(spelled):
         return cells.cast(pl.Int64, strict=False)
     return cells if spelled.equals(given) else cells.replace_strict(given, spelled, default=None)

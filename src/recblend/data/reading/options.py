@@ -8,6 +8,8 @@ from numbers import Real
 from recblend.errors import SettingError
 
 ROLES = ("user", "item", "rating", "count", "event", "returned", "time")
+# What a row of a log is: one event, a user's value for each item, a user and their items, or items alone.
+LAYOUTS = ("events", "matrix", "lists", "baskets")
 
 # A name, a position from 1, several of those (each table uses the one that it has), or None for no column.
 Choice = str | int | Sequence[str | int] | None
@@ -24,6 +26,7 @@ class Reading:
     unrated: float | None = None  # the rating that stands for none
     kinds: Mapping[str, str] | None = None  # of the columns about items and users
     embed: str | None = None  # a sentence encoder for the items' text
+    layout: str | None = None  # one of LAYOUTS
 
     def __post_init__(self) -> None:
         for option in ("columns", "event_weights", "kinds"):
@@ -35,6 +38,8 @@ class Reading:
         for event, weight in (self.event_weights or {}).items():
             if not isinstance(weight, Real) or not math.isfinite(weight):
                 raise SettingError(f"The weight of the event {event!r} must be a finite number, not {weight!r}.")
+        if self.layout not in (None, *LAYOUTS):
+            raise SettingError(f"The layout must be one of {', '.join(LAYOUTS)}, not {self.layout!r}.")
         if self.encoding is not None:
             try:
                 "".encode(self.encoding)

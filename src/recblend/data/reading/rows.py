@@ -9,7 +9,7 @@ from typing import NoReturn
 import polars as pl
 
 from recblend.data.reading.names import key
-from recblend.data.reading.table import Table, counted, is_coded, listed
+from recblend.data.reading.table import Table, counted, listed
 from recblend.errors import DataError, RecblendWarning
 
 LINES_SHOWN = 3
@@ -22,10 +22,6 @@ class Rows:
         self.tables, self.roles = tables, dict(roles[0])
         self.name = tables[0].name + (f" and {len(tables) - 1:,} more" if tables[1:] else "")
         self.cells = _stacked(tables, roles) if tables[1:] else tables[0].cells
-        if any(table.is_text for table in tables):  # Only ids stay as the categories that a large file was parsed to.
-            keys = [self.roles[role] for role in ("user", "item") if role in self.roles]
-            coded = [column.name for column in self.cells if is_coded(column) and column.name not in keys]
-            self.cells = self.cells.cast(dict.fromkeys(coded, pl.String)) if coded else self.cells
         self.notes = [f"{table.name}: {note}." for table in tables for note in table.notes]
         self.left_out: Counter[str] = Counter()
         self.event_weights: dict[str, float] = {}

@@ -9,7 +9,6 @@ import polars as pl
 
 from recblend.data.reading.names import key, roles_among
 from recblend.data.reading.options import ROLES, Reading
-from recblend.kernels.coding import first_places
 
 SAMPLE_ROWS = 200
 HEADER_WITHIN = 30  # rows
@@ -100,17 +99,9 @@ def on_all_cores(column: pl.Series, work: pl.Expr) -> pl.Series:
     return column.to_frame().lazy().select(work).collect(engine="streaming").to_series()
 
 
-def is_coded(column: pl.Series) -> bool:
-    """Comparing with `pl.Categorical` would miss any that has categories of its own."""
-    return isinstance(column.dtype, pl.Categorical)
-
-
 def distinct_values(column: pl.Series) -> pl.Series:
-    """Without nulls. Codes need no hashing."""
-    if not is_coded(column):
-        return on_all_cores(column, pl.first().unique().drop_nulls())
-    column = column.drop_nulls()
-    return column[first_places(column.to_physical().to_numpy())]
+    """Without nulls."""
+    return on_all_cores(column, pl.first().unique().drop_nulls())
 
 
 def holds_words(column: pl.Series) -> bool:
