@@ -25,8 +25,8 @@ SINGLES = "popular", "trending", "ease", "als", "sequence"
 
 def own_favourites(data: rb.Dataset, users: np.ndarray) -> np.ndarray:
     """The usual rival for repeat purchases: what each user bought most often."""
-    log = data.log.take(users)
-    counts = replace(log, values=(log.values > 0).astype(np.float32)).merged()
+    log = data.events.take(users)
+    counts = replace(log, values=(log.values > 0).astype(np.float32)).histories(False)
     return best_eligible(counts.matrix().dense(), Queries(counts, data.feedback, include_seen=True), K)[0]
 
 
@@ -53,8 +53,8 @@ def print_rows(name: str, data: rb.Dataset) -> None:
     row("the same, with the last 10% by `update`", rb.train(Window.future(data, 0.7).before()).with_data(now), cut)
     row("during a visit", auto, in_visits(cut, 0, data.n_users))
     row("strangers", auto, cut, strangers=True)
-    if now.log is not None:
-        row("`--include-seen`", auto, replace(cut, held_out=window.events().merged()), seen=True)
+    if now.has_repeats:
+        row("`--include-seen`", auto, replace(cut, held_out=window.events().histories(False)), seen=True)
 
 
 def main() -> None:

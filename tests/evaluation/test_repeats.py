@@ -7,7 +7,7 @@ import pytest
 import recblend as rb
 from recblend.data.loading import AS_IT_COMES, read_events
 from recblend.data.splits import Folds, validation_cut
-from recblend.data.updating import for_training
+from recblend.data.updating import updated
 from recblend.evaluation.truth import events_table
 
 PAIR, TIME = ["user", "item"], pl.col("timestamp")
@@ -66,10 +66,5 @@ def test_a_cut_of_a_cut_brings_no_held_out_pair_back(split):
 def test_events_added_for_training_are_cut_as_if_they_had_been_in_the_file():
     log = log_of(0).sort(TIME)
     for known in log.head(2000), log.unique(PAIR, keep="first"):
-        data = for_training(rb.load(known), read_events(log.join(known, on="timestamp", how="anti"), AS_IT_COMES))
+        data = updated(rb.load(known), read_events(log.join(known, on="timestamp", how="anti"), AS_IT_COMES))
         assert set(table(data, Folds("future").cut(data).train.histories).rows()) == totals(log.head(2700))
-
-
-def test_a_trained_model_keeps_no_log():
-    data = rb.load(log_of(0))
-    assert len(data.log.items) == 3000 and rb.train(data, "popular").data.log is None

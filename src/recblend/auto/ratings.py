@@ -28,7 +28,7 @@ def fit_rating_predictor(data: Dataset) -> Scorer:
     if share * count < FEWEST_HELD_OUT:
         return model.fit(data)
     hidden = data.rng(*b"ratings").random(count) < share
-    rest, refit = replace(data, histories=data.histories.where(~hidden)), share > NEGLIGIBLE_SHARE
+    rest, refit = replace(data, histories=data.histories.where(~hidden), log=None), share > NEGLIGIBLE_SHARE
     with threads(None):
         trial = Mended.of((replace(model, iterations=model.iterations // 3) if refit else model).fit(rest), rest)
         weights = trial.best_weights(Queries.of(rest), data.histories.where(hidden))

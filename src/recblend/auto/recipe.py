@@ -67,7 +67,7 @@ class Auto(Model):
     def fit(self, data: Dataset) -> Ranking | Habits:
         with threads(None):
             ranking = self._ranking(data)
-            again = None if data.log is None else learn_repeats(data)
+            again = learn_repeats(data) if data.has_repeats and data.has_times else None
         return ranking if again is None else Habits(ranking, Repeats.of(data), again)
 
     def _ranking(self, data: Dataset) -> Ranking:

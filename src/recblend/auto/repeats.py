@@ -36,11 +36,10 @@ class Repeats(Learned):
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
-        assert data.log is not None
-        log, pairs = data.log.where(data.log.values > 0), data.histories.item_counts
+        log, pairs = data.events.where(data.events.net_values > 0), data.histories.item_counts
         sizes, again = np.log(log.values), np.maximum(log.item_counts - pairs, 0)
         usual, rate = sizes.sum(dtype=np.float64) / max(len(sizes), 1), (again.sum() + 1) / (pairs.sum() + 1)
-        portions = np.exp((log.matrix(sizes).column_sums() + usual) / (log.item_counts + 1))
+        portions = np.exp((np.bincount(log.items, sizes, log.n_items) + usual) / (log.item_counts + 1))
         loyalty = np.log((again + 2) / (rate * pairs + 2))
         return cls(portions.astype(np.float32), loyalty.astype(np.float32), float(np.exp(usual)))
 
@@ -74,8 +73,7 @@ class _Choices(NamedTuple):
 
 def learn_repeats(data: Dataset) -> Ranker | None:
     """Its scores are on the other rankers' scale, where an average unseen item has 0. None if too few repeat."""
-    assert data.log is not None
-    count = int(np.clip(EVENTS_IN_ALL_WINDOWS // len(data.log.items), 1, MOST_WINDOWS))
+    count = int(np.clip(EVENTS_IN_ALL_WINDOWS // len(data.events.items), 1, MOST_WINDOWS))
     windows = run_each(lambda number: _choices(data, number, MOST_ROWS // count), range(count))
     features, chosen, lengths = map(np.concatenate, zip(*windows, strict=True))
     bounds = bounds_of(lengths)
@@ -95,7 +93,7 @@ def learn_repeats(data: Dataset) -> Ranker | None:
 def _choices(data: Dataset, number: int, most_rows: int) -> _Choices:
     window = Window.future(data, 1 - FUTURE_SHARE * (1 + number), 1 - FUTURE_SHARE * number)
     train, events, novelties = window.before(), window.events(), window.held_out
-    again = train.histories.matrix(train.histories.are_among(events.where(events.values > 0)))
+    again = train.histories.matrix(train.histories.are_among(events.where(events.net_values > 0).histories(False)))
     new = novelties.matrix(novelties.values > 0).row_sums()
     active = np.flatnonzero((again.lengths > 0) & (again.row_sums() + new > 0)).astype(np.int32)
     active = data.rng(REPEATS_STREAM, number).permutation(active)

@@ -190,4 +190,4 @@ def _in_sittings(data: Dataset) -> Dataset:
     bounds = np.union1d(histories.indptr, np.flatnonzero(later % SITTING == 0))
     users, seen = Ids.of(range(len(bounds) - 1)), np.ones_like(histories.values)
     sittings = Histories(bounds, histories.items, seen, None, data.n_items)
-    return replace(data, users=users, histories=sittings, feedback=Feedback(), attributes=Catalogue.of(users))
+    return replace(data, users=users, histories=sittings, log=None, feedback=Feedback(), attributes=Catalogue.of(users))

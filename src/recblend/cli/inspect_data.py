@@ -79,8 +79,8 @@ def _of_log(data: Dataset, log: Rows) -> Iterator[tuple[str, str]]:
         yield "ratings", f"none; strengths from {histories.values.min():g} to {histories.values.max():g}"
         if not liked.all():
             yield "not liked", f"{counted(int((~liked).sum()), 'pair')}, returned, rejected or at 0"
-    if log.event_weights:
-        yield "event weights", ", ".join(f"{name}={weight:g}" for name, weight in log.event_weights.items())
+    if log.event_types:
+        yield "event weights", ", ".join(f"{one.name}={one.weight:g}" for one in log.event_types.values())
     times = histories.times
     yield "times", "none" if times is None else f"{_moment(times.min())} to {_moment(times.max())} UTC"
 

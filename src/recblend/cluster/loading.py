@@ -1,6 +1,7 @@
 """From Parquet files, or from a data set in memory, to shards of users on the workers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +9,15 @@ import numpy as np
 import polars as pl
 
 from recblend.arrays import Longs
-from recblend.cluster.pieces import AMOUNT, EVENTS, NETTED, Digest, Stretch, merged_digests, pieces_of, read_piece
+from recblend.cluster.pieces import AMOUNT, EVENTS, Digest, Stretch, merged_digests, pieces_of, read_piece
 from recblend.cluster.shards import Sharded, dealt, even_spans, shard_count
 from recblend.cluster.tasks import Tasks
 from recblend.data.dataset import Dataset
+from recblend.data.event_log import EventLog, coded_words
+from recblend.data.event_types import EventType, event_types_of
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
 from recblend.data.loading import Inputs, Reading
-from recblend.data.reading.feedback import read_feedback
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.table import Table, counted
 from recblend.progress import track
@@ -107,10 +109,12 @@ def _histories(
     """Hands come in the order of the files, which decides between two ratings of one moment."""
     events = pl.concat(hands, how="diagonal_relaxed").with_columns(pl.col("user") - span.start)
     events = events.with_columns(pl.col("time").fill_null(earliest)) if np.isfinite(earliest) else events.drop("time")
-    if "event" in events and len(events):  # A return undoes a purchase, and the two may have been in two pieces.
-        roles = {role: role for role in ("user", "item", "time", *NETTED) if role in events}
-        netted = read_feedback(Rows([Table("the log", "Parquet", events)], [roles]), reading)
-        events = events.with_columns(amount=netted).cast({"amount": pl.Float32})
     users, items, amounts = (events[name].to_numpy(writable=True) for name in ("user", "item", "amount"))
     times = events["time"].to_numpy(writable=True) if "time" in events else None
+    log = EventLog(np.array([0, len(items)]), items, amounts, times, n_items)
+    if "event" in events:  # A return undoes a purchase, and the two may have been in two pieces.
+        words, types = coded_words(events["event"])
+        known = event_types_of(words, reading.event_weights)
+        log = replace(log, types=types, event_types=tuple(known.get(word, EventType(word, "", 1.0)) for word in words))
+        return log.regrouped(users, span.stop - span.start).histories(has_ratings)
     return Histories.of_events(users, items, amounts, times, (span.stop - span.start, n_items), has_ratings)

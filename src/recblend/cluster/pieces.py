@@ -12,7 +12,7 @@ import polars as pl
 from recblend.cluster.tasks import sized
 from recblend.data.reading.events import PAIR, event_rows
 from recblend.data.reading.files import files_of, parts_of
-from recblend.data.reading.options import Reading
+from recblend.data.reading.options import GROUPS, Reading
 from recblend.data.reading.roles import event_roles
 from recblend.data.reading.sources import sources_in
 from recblend.data.reading.table import Table
@@ -20,7 +20,6 @@ from recblend.errors import DataError
 
 ROWS_A_PIECE = 5_000_000
 SAMPLES_AN_ITEM = 8  # rows whose other columns are kept, since they may describe the item
-NETTED = ("event", "count", "returned")
 # Our own columns beside the user's.
 UNDATED, AMOUNT, EVENTS, ROW = (f"recblend {name}" for name in ("undated", "amount", "tally", "place"))
 
@@ -82,12 +81,14 @@ def pieces_of(files: Sequence[Stretch], fewest: int) -> list[list[Stretch]]:
 def read_piece(piece: Sequence[Stretch], reading: Reading) -> tuple[pl.DataFrame, Digest]:
     """The usable rows, in columns named by role. A missing time stays missing, as the earliest is not yet known."""
     rows, amounts = event_rows([_table(stretch, reading) for stretch in piece], reading)
+    amounts = pl.ones(len(rows), eager=True) if amounts is None else amounts
+    amounts = amounts.filter(rows["user"].is_not_null())  # No model that is trained in shards learns from baskets.
+    rows.leave_out(rows["user"].is_null(), f"with no user in {rows.roles['user']!r}")
     if "time" in rows:
         rows["time"] = rows["time"].set(rows.cells[UNDATED], None)
-    roles = {role: name for role, name in rows.roles.items() if role not in ("time", "clock")}
-    amounts = pl.ones(len(rows), eager=True) if amounts is None else amounts
+    roles = {role: name for role, name in rows.roles.items() if role not in ("time", "clock", *GROUPS)}
     events = pl.DataFrame({role: rows[role] for role in PAIR} | {"amount": amounts.cast(pl.Float32)})
-    events = events.with_columns(rows[role].alias(role) for role in NETTED if role in rows and "event" in rows)
+    events = events.with_columns(event=rows["event"]) if "event" in rows else events
     events = events.with_columns(time=rows["time"] if "time" in rows else pl.lit(None, pl.Float64))
     unused = [name for name in rows.others.columns if name != UNDATED and rows.cells[name].count()]
     cells = rows.cells.select(*roles.values(), *unused)

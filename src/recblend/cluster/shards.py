@@ -40,7 +40,9 @@ class Sharded(Dataset):
     @classmethod
     def of(cls, tasks: Tasks, data: Dataset, histories: Sequence[Future], spans: Sequence[slice]) -> Sharded:
         """`histories` has a future for each span of users."""
-        data = replace(data, log=None)  # No sharded model validates itself.
+        data = replace(
+            data, log=None, anonymous_log=None, basket_keys=None, session_keys=None
+        )  # Shards hold histories.
         blank = tasks.share(replace(without_users(data), catalogue=Catalogue.of(data.items)))
         shards = tasks.each(_shard, histories, [data.users.values[span] for span in spans], common=(blank,))
         return cls(**_fields(data), tasks=tasks, shards=shards, user_spans=spans)

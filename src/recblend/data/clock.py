@@ -10,6 +10,9 @@ from recblend.kernels.searching import count_up_to
 from recblend.record import Record
 
 TICKS, TIMES_SAMPLED = 1024, 2**18
+STRAY_SHARE, FEWEST_STRAYS = 0.01, 3  # how many of the latest events may be dated wrongly
+STRAY_GAP = 0.25  # of the time that the log spans up to them
+DAY = 86_400
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,15 @@ class Clock(Record):
 
     def is_sound(self) -> bool:
         return len(self.ticks) > 0
+
+
+def latest_usual_time(times: Doubles) -> float:
+    """The latest time, leaving out the last few events if a gap sets them apart from all the others."""
+    most = min(max(int(STRAY_SHARE * len(times)), FEWEST_STRAYS), (len(times) - 1) // 2)
+    last = np.sort(np.partition(times, len(times) - most - 1)[-most - 1 :])
+    longest_gap = np.maximum(STRAY_GAP * (last[:-1] - times.min()), DAY)
+    jumps = np.flatnonzero(np.diff(last) > longest_gap)
+    return float(last[jumps[0] if len(jumps) else -1])
 
 
 def ages_in_log(times: Doubles) -> Floats:

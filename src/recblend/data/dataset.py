@@ -7,14 +7,20 @@ from typing import Annotated, Literal
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Doubles, Flags, Floats, Ints
+from recblend.arrays import Flags
 from recblend.data.catalogue import Catalogue
+from recblend.data.clock import latest_usual_time
+from recblend.data.event_log import EventLog
+from recblend.data.event_types import EventType, event_types_of
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
 from recblend.record import Record
 
 Validation = Literal["random", "next", "future"]
+
+SHOP_SHARE = 0.001  # A log is a shop's once this share of its events are carts or purchases.
+BROWSING = ("view", "play", "cart", "save", "skip", "uncart", "unlike")  # kinds of event that hide nothing in a shop
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +47,10 @@ class Dataset(Record):
     seed: int = 0  # of every random choice made in learning from this data
     split: Validation | None = None  # how a model that validates itself cuts the data
     mark: StoreMark | None = None
-    # Every event, where pairs repeat at known times. Cuts by time need it; a trained model does not keep it.
-    log: Annotated[Histories | None, "users items"] = None
+    log: Annotated[EventLog | None, "users items"] = None  # see `events`; None where the histories say it all
+    anonymous_log: Annotated[EventLog | None, "groups items"] = None  # see `anonymous`
+    basket_keys: Ids | None = None  # what the codes of baskets stand for
+    session_keys: Ids | None = None
 
     @property
     def n_users(self) -> int:
@@ -55,6 +63,55 @@ class Dataset(Record):
     @property
     def has_times(self) -> bool:
         return self.histories.times is not None
+
+    @cached_property
+    def events(self) -> EventLog:
+        """Every event, in a row for each user."""
+        return EventLog.of_histories(self.histories) if self.log is None else self.log
+
+    @cached_property
+    def anonymous(self) -> EventLog:
+        """The events of no user, in a row for each session or basket."""
+        return self.events.take(slice(0, 0)) if self.anonymous_log is None else self.anonymous_log
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether some user has several events on one item. A changed rating is no repeat."""
+        return not self.feedback.has_ratings and len(self.events.items) > len(self.histories.items)
+
+    @cached_property
+    def latest_time(self) -> float | None:
+        """The data's "now", which a few rows dated far ahead do not move."""
+        times = self.events.times
+        return None if times is None or not len(times) else latest_usual_time(times)
+
+    @cached_property
+    def is_shop(self) -> bool:
+        """Whether looking at an item is a step towards taking it, and not the end of the matter as in a news log."""
+        if self.log is None:
+            return False
+        sales = np.count_nonzero(self.log.are_of_kind("cart", "purchase"))
+        return self.log.baskets is not None or sales > SHOP_SHARE * len(self.log.items)
+
+    @cached_property
+    def consumed(self) -> Histories:
+        """The items that each user is done with, which lists hide unless told otherwise."""
+        consumed = self.consumed_in(self.events)
+        return self.histories if consumed is None else consumed
+
+    def consumed_in(self, events: EventLog) -> Histories | None:
+        """The same for any rows of events. None where these are just the pairs of their histories."""
+        if events.types is None:
+            return None
+        is_browsing = events.are_of_kind(*BROWSING) & self.is_shop
+        if not is_browsing.any() and not events.are_of_kind("unrated").any():
+            return None
+        return replace(events, types=None).where(~is_browsing).histories(self.feedback.has_ratings)
+
+    def event_type(self, word: str) -> EventType | None:
+        """With the weight that it has in this data, or else its usual one. None for a word that has neither."""
+        weights = {one.name: one.weight for one in (*self.anonymous.event_types, *self.events.event_types)}
+        return event_types_of([word], weights).get(word)
 
     @property
     def validation(self) -> Validation:
@@ -70,17 +127,33 @@ class Dataset(Record):
     @cached_property
     def debuts(self) -> Histories:
         """The histories with each pair at the time of its first event, and not of its last."""
-        if self.log is None or self.log.times is None:
+        log = self.events
+        if not self.has_repeats or log.times is None:
             return self.histories
-        backwards = replace(self.log, times=-self.log.times).merged()
+        backwards = Histories.of_events(log.users, log.items, log.net_values, -log.times, log.shape, has_ratings=False)
         assert backwards.times is not None
-        return replace(backwards, times=-backwards.times).merged()
+        return EventLog.of_histories(replace(backwards, times=-backwards.times)).histories(has_ratings=False)
 
-    def with_log(self, users: Ints, items: Ints, values: Floats, times: Doubles | None) -> Dataset:
-        """Given the events that the histories were made from. They are kept if the histories have lost any."""
-        if times is None or self.feedback.has_ratings or len(times) == len(self.histories.items):
-            return self
-        return replace(self, log=Histories.as_log(users, items, values, times, self.histories.shape))
+    def with_events(self, events: EventLog, anonymous: EventLog | None = None) -> Dataset:
+        """With these in place of its events, and of its anonymous ones if they are given."""
+        histories = events.histories(self.feedback.has_ratings)
+        says_more = events.has_codes or len(events.items) > len(histories.items)
+        data = replace(self, histories=histories, log=events if says_more else None)
+        return data if anonymous is None else data.with_anonymous(anonymous)
+
+    def with_anonymous(self, anonymous: EventLog) -> Dataset:
+        filled = np.flatnonzero(anonymous.lengths).astype(np.int32)
+        return replace(self, anonymous_log=anonymous.take(filled) if len(filled) else None)
+
+    def until(self, time: float) -> Dataset:
+        """The data as it stood then. What users wrote about the items that they met later is gone too."""
+        assert self.events.times is not None
+        data = self.with_events(self.events.where(self.events.times <= time)).with_anonymous_until(time)
+        return data._without_remarks_on(self.histories.where(~self.histories.are_among(data.histories)))
+
+    def with_anonymous_until(self, time: float) -> Dataset:
+        times = self.anonymous.times
+        return self if times is None else self.with_anonymous(self.anonymous.where(times <= time))
 
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
@@ -88,13 +161,23 @@ class Dataset(Record):
     def without(self, hidden: Flags) -> Dataset:
         """Less the marked events, and less what their users wrote about those items. Positions stay as they are."""
         gone = self.histories.where(hidden)
-        catalogue = self.catalogue.without_remarks(self.users.values.gather(gone.users), pl.Series(gone.items))
         log = None if self.log is None else self.log.where(~self.log.are_among(gone))
-        return replace(self, histories=self.histories.where(~hidden), catalogue=catalogue, log=log)
+        return replace(self, histories=self.histories.where(~hidden), log=log)._without_remarks_on(gone)
+
+    def without_users(self, marked: Flags) -> Dataset:
+        """Less all events of the marked users. Positions stay as they are."""
+        log = None if self.log is None else self.log.where(np.repeat(~marked, self.log.lengths))
+        return replace(self, histories=self.histories.where(np.repeat(~marked, self.histories.lengths)), log=log)
+
+    def _without_remarks_on(self, pairs: Histories) -> Dataset:
+        if self.catalogue.remarks.is_empty():
+            return self
+        authors = self.users.values.gather(pairs.users)
+        return replace(self, catalogue=self.catalogue.without_remarks(authors, pl.Series(pairs.items)))
 
     def is_sound(self) -> bool:
         heights = len(self.attributes.features), len(self.catalogue.features)
-        return self.histories.shape == heights == (self.n_users, self.n_items)
+        return self.histories.shape == self.events.shape == heights == (self.n_users, self.n_items)
 
     @property
     def description(self) -> str:

@@ -1,5 +1,6 @@
 """Who did what: one row of events for each user."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
@@ -8,10 +9,11 @@ import numpy as np
 
 from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
 from recblend.kernels.events import are_among
-from recblend.kernels.grouping import events_by_user, grouped_events
+from recblend.kernels.grouping import grouped_events
 from recblend.kernels.sparse import (
     Sparse,
     are_sound_rows,
+    bounds_of,
     bounds_of_kept,
     entries_of_rows,
     row_of_entries,
@@ -38,9 +40,17 @@ class Histories(Record):
         return cls(*grouped_events(users, items, values, times, shape, has_ratings), shape[1])
 
     @classmethod
-    def as_log(cls, users: Ints, items: Ints, values: Floats, times: Doubles, shape: tuple[int, int]) -> Histories:
-        """Unlike any other, its rows keep every event, in the order given."""
-        return cls(*events_by_user(users, items, values, times, shape), shape[1])
+    def stacked(cls, parts: Sequence[Histories]) -> Histories:
+        """The rows of one below those of another. All have times, or none has."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            bounds_of(np.concatenate([part.lengths for part in parts])),
+            np.concatenate([part.items for part in parts]),
+            np.concatenate([part.values for part in parts]),
+            None if parts[0].times is None else np.concatenate([part.times for part in parts]),
+            parts[0].n_items,
+        )
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -77,10 +87,6 @@ class Histories(Record):
     def are_among(self, others: Histories) -> Flags:
         """Whether the same row of `others`, which may have fewer rows and items, holds each event's item."""
         return are_among(self.indptr, self.items, others.indptr, others.items, self.n_items)
-
-    def merged(self) -> Histories:
-        """For a log: each pair once, with its strengths added up."""
-        return Histories.of_events(self.users, self.items, self.values, self.times, self.shape, has_ratings=False)
 
     def _of_entries(self, indptr: Longs, entries: Any) -> Histories:
         times = None if self.times is None else self.times[entries]

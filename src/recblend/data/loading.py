@@ -1,7 +1,7 @@
 """From files and frames to a `Dataset`. All reading is reached through this module."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import call
 from typing import Any
@@ -23,6 +23,7 @@ from recblend.data.reading.options import AS_IT_COMES, Choice, Reading
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import paths_in, tables_of
 from recblend.data.reading.table import counted, distinct_values, listed
+from recblend.data.updating import with_new_events
 from recblend.errors import DataError
 from recblend.kernels.pool import run_each
 
@@ -59,7 +60,8 @@ def load(
     Rows that are left out are reported as a `RecblendWarning`. The options settle what a table leaves in doubt:
 
     liked: the lowest rating that counts as relevant.
-    columns: the name or position of the user, item, rating, count, event, returned or time column; None for none.
+    columns: the name or position of the user, item, rating, count, event, returned, time, basket or session column;
+        None for none.
     event_weights: what each type of event is worth, as in `{"view": 1, "purchase": 5}`.
     day_first, decimal_comma: how to read 01/02/2024 and 1,234.
     header: whether a first row in which no name is known holds names.
@@ -128,9 +130,10 @@ def dataset_of(
     feedback = Feedback.of_ratings(values, liked) if has_ratings else Feedback().with_liked(liked)
     sides = [partial(_numbered, events.users, user_facts), partial(_numbered, events.items, item_facts)]
     (users, rows), (items, columns) = run_each(call, sides) if len(values) > THREADED_FROM else map(call, sides)
-    histories = Histories.of_events(rows, columns, values, events.times, (len(users), len(items)), has_ratings)
-    data = Dataset(users, items, histories, feedback, *catalogues_of(items, item_facts, users, user_facts, reading))
-    return data.with_log(rows, columns, values, events.times)
+    no_times = None if events.times is None else np.empty(0)
+    nothing = Histories(np.zeros(len(users) + 1, np.int64), rows[:0], values[:0], no_times, len(items))
+    data = Dataset(users, items, nothing, feedback, *catalogues_of(items, item_facts, users, user_facts, reading))
+    return with_new_events(data, replace(events, values=values), rows, columns)
 
 
 def catalogues_of(
@@ -146,6 +149,10 @@ def catalogues_of(
 
 def _numbered(logged: pl.Series, facts: Sequence[Facts]) -> tuple[Ids, Ints]:
     """All ids, in order and typed as the log has them where that is possible, and the position of each logged one."""
+    if logged.has_nulls():
+        positions = np.full(len(logged), -1, np.int32)
+        ids, positions[logged.is_not_null().to_numpy()] = _numbered(logged.drop_nulls(), facts)
+        return ids, positions
     if logged.dtype != pl.Int64:  # Each text is hashed once, and its code stands for it from there on.
         coded = logged.cast(pl.Categorical(pl.Categories.random()))
         distinct = distinct_values(coded)

@@ -106,13 +106,14 @@ def visitors_cut(data: Dataset, visitors: Flags, rng: np.random.Generator, told:
     is_told[order] = np.arange(len(liked)) - theirs.indptr[theirs.users] < told
     is_told &= liked
     authors = data.users.find(data.catalogue.remarks["author"])
-    train = _without_remarks(data, (authors >= 0) & visitors[authors]).without(hidden)
+    train = _without_remarks(data, (authors >= 0) & visitors[authors]).without_users(visitors)
     return Cut(train, replace(theirs.where(is_told), times=None), theirs.where(~is_told))
 
 
 def new_items_cut(data: Dataset, new: Flags) -> Cut:
     """Hides every event and tag of the marked items; lists are then made of those items alone."""
     untagged = _without_remarks(data, new[data.catalogue.remarks["row"].to_numpy()])
+    untagged = untagged.with_anonymous(data.anonymous.where(~new[data.anonymous.items]))
     return Cut.hiding(untagged, new[data.histories.items], candidates=new)
 
 

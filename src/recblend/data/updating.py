@@ -1,4 +1,7 @@
-"""Adds events, users and items to a `Dataset`. Positions that were given out stay as they are."""
+"""Adds events, users and items to a `Dataset`. Positions that were given out stay as they are.
+
+Loading, `update`, a visitor's history and the server all come through here, so that events mean the same in each.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,86 +9,192 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Doubles, Floats, Ints
+from recblend.arrays import Doubles, Flags, Floats, Ints
 from recblend.data.catalogue import Catalogue, Facts
 from recblend.data.dataset import Dataset
+from recblend.data.event_log import EventLog, coded_words
+from recblend.data.event_types import EventType
+from recblend.data.groups import coded_groups, provisional_codes
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
-from recblend.data.loading import Events
+from recblend.data.reading.events import Events
+from recblend.errors import DataError
 
 
 def updated(
     data: Dataset, events: Events | None = None, item_facts: Sequence[Facts] = (), user_facts: Sequence[Facts] = ()
 ) -> Dataset:
-    """The result has no `log`, since answering needs none."""
+    events = None if events is None else _meaningful(events)
     users, attributes = _grown(data.users, data.attributes, None if events is None else events.users, user_facts)
     items, catalogue = _grown(data.items, data.catalogue, None if events is None else events.items, item_facts)
     indptr = np.pad(data.histories.indptr, (0, len(users) - data.n_users), "edge")
-    histories = replace(data.histories, indptr=indptr, n_items=len(items))
-    if events is not None and events.users is not None:
-        values = data.feedback.adopt(events.values, events.has_ratings, len(events.items))
-        rows, columns = users.find(events.users), items.find(events.items)
-        if events.has_types and not data.feedback.has_ratings and (values < 0).any():
-            histories = _silenced(histories, rows[values < 0], columns[values < 0], -values[values < 0])
-        histories = with_events(histories, rows, columns, values, events.times, data.feedback.has_ratings)
-    return replace(
-        data, users=users, items=items, histories=histories, catalogue=catalogue, attributes=attributes, log=None
+    data = replace(
+        data,
+        users=users,
+        items=items,
+        attributes=attributes,
+        catalogue=catalogue,
+        histories=replace(data.histories, indptr=indptr, n_items=len(items)),
+        log=None if data.log is None else data.log.resized(len(users), len(items)),
+        anonymous_log=None if data.anonymous_log is None else replace(data.anonymous_log, n_items=len(items)),
     )
+    if events is None or not len(events.items):
+        return data
+    rows = np.full(len(events.items), -1, np.int32) if events.users is None else users.find(events.users)
+    return with_new_events(data, _in_terms_of(data, events), rows, items.find(events.items))
 
 
-def for_training(data: Dataset, events: Events) -> Dataset:
-    """As `updated`, but with a log. The events have users, times, and values in the data's own terms."""
-    assert events.users is not None and events.values is not None
-    grown, old = updated(data, events), data.histories if data.log is None else data.log
-    return grown.with_log(
-        np.concatenate([old.users, grown.users.find(events.users)]),
-        np.concatenate([old.items, grown.items.find(events.items)]),
-        np.concatenate([old.values, events.values]),
-        _joined(old.times, events.times),
-    )
+def with_new_events(data: Dataset, events: Events, rows: Ints, items: Ints) -> Dataset:
+    """For events in the data's own terms, with the position of each one's user (-1 for none) and item."""
+    basket_keys, baskets = coded_groups(data.basket_keys, events.baskets, rows)
+    session_keys, sessions = coded_groups(data.session_keys, events.sessions, rows)
+    data = replace(data, basket_keys=basket_keys, session_keys=session_keys)
+    new = _as_one_row(data, events, items, baskets, sessions)
+    if (is_anonymous := rows < 0).any():
+        data = _with_anonymous_events(data, new.where(is_anonymous))
+        new, rows = new.where(~is_anonymous), rows[~is_anonymous]
+    if not len(rows):
+        return data
+    if not len(data.events.items) and (new.times is not None) == data.has_times:
+        return _with_first_events(data, new, rows)
+    # Only the rows that the events touch are sorted and merged again.
+    touched, places = np.unique(rows, return_inverse=True)
+    before, places = data.events.take(touched), places.astype(np.int32)
+    after = _extended(before, _dated(new, places, before, data), places)
+    merged = after.histories(data.feedback.has_ratings)
+    histories = _with_rows(data.histories, touched, merged)
+    if data.log is None and not after.has_codes and len(after.items) == len(merged.items):
+        return replace(data, histories=histories)
+    return replace(data, histories=histories, log=_with_rows(data.events, touched, after))
+
+
+def appended(
+    data: Dataset, log: EventLog, events: Events, rows: Ints | None = None, users: Ints | None = None
+) -> EventLog:
+    """A few rows of events with these added, at a cost that does not depend on the size of the data.
+
+    `rows` has each event's row in `log`, the first by default. `users` has each row's position in the data, by which
+    its baskets and sessions are known; rows are visitors by default. Events on unknown items are left out.
+    """
+    rows = np.zeros(len(events.items), np.int32) if rows is None else rows
+    owners = np.full(len(rows), -1, np.int32) if users is None else users[rows]
+    baskets = provisional_codes(data.basket_keys, events.baskets, owners)
+    sessions = provisional_codes(data.session_keys, events.sessions, owners)
+    items = data.items.find(events.items)
+    is_kept = (items >= 0) & (rows >= 0) & ~_are_nothing(events)
+    if log.times is None:
+        events = replace(events, times=None)
+    new = _as_one_row(data, _in_terms_of(data, events), items, baskets, sessions)
+    new, rows = new.where(is_kept), rows[is_kept]
+    return _extended(log, _dated(new, rows, log, data), rows)
+
+
+def visitors_events(data: Dataset, events: Events, rows: Ints | None = None, n_rows: int = 1) -> EventLog:
+    """Rows that hold these events alone, and have times only if they do."""
+    times = np.empty(0) if data.has_times and events.times is not None else None
+    bounds, items, values = np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
+    return appended(data, EventLog(bounds, items, values, times, data.n_items), events, rows)
+
+
+def unseen(data: Dataset, events: Events) -> Events:
+    """Less those that the data has already: by user, item and time. Each event of the data accounts for one."""
+    if events.users is None or events.times is None or data.events.times is None:
+        return events
+    rows = data.users.find(events.users)
+    touched = np.unique(rows[rows >= 0])
+    old = data.events.take(touched)
+    key = ["user", "item", "time"]
+    known = pl.DataFrame({"user": touched[old.users], "item": old.items, "time": old.times})
+    given = pl.DataFrame({"user": rows, "item": data.items.find(events.items), "time": events.times})
+    given = given.join(known.group_by(key).len("known"), on=key, how="left", maintain_order="left")
+    is_new = pl.int_range(pl.len()).over(key) >= pl.col("known").fill_null(0)
+    return events.where(given.select(is_new).to_series().to_numpy())
 
 
 def with_events(
     histories: Histories, rows: Ints, items: Ints, values: Floats, times: Doubles | None, has_ratings: bool
 ) -> Histories:
-    """Events with no times count as the latest. Only the rows that they touch are sorted again."""
-    touched, places = np.unique(rows, return_inverse=True)
-    before = histories.take(touched)
-    if times is None and histories.times is not None:
-        times = np.full(len(rows), histories.times.max(initial=0) + 1)
-    after = Histories.of_events(
-        np.concatenate([before.users, places.astype(np.int32)]),
-        np.concatenate([before.items, items]),
-        np.concatenate([before.values, values]),
-        _joined(before.times, times),
-        before.shape,
-        has_ratings,
-    )
-    if len(touched) == len(histories):
-        return after
-    both = Histories(
-        np.concatenate([histories.indptr, after.indptr[1:] + histories.indptr[-1]]),
-        np.concatenate([histories.items, after.items]),
-        np.concatenate([histories.values, after.values]),
-        _joined(histories.times, after.times),
-        histories.n_items,
-    )
-    current = np.arange(len(histories), dtype=np.int32)
-    current[touched] = len(histories) + np.arange(len(touched))
-    return both.take(current)
+    """For histories that stand alone, as in a simulated request."""
+    new = EventLog(np.array([0, len(items)]), items, values, times, histories.n_items)
+    return _extended(EventLog.of_histories(histories), new, rows).histories(has_ratings)
 
 
-def _silenced(histories: Histories, rows: Ints, items: Ints, rejections: Floats) -> Histories:
-    """No pair stays stronger than its rejection, or the views that led to a returned purchase would be a like."""
-    values = histories.values.copy()
-    for row, item, rejection in zip(rows, items, rejections, strict=True):
-        span = slice(*histories.indptr[row : row + 2])
-        np.minimum(values[span], rejection, out=values[span], where=histories.items[span] == item)
-    return replace(histories, values=values)
+def _are_nothing(events: Events) -> Flags:
+    """An event of weight 0, such as an impression, teaches nothing and hides nothing."""
+    if events.values is None or events.has_ratings:
+        return np.zeros(len(events.items), np.bool_)
+    return events.values == 0
 
 
-def _joined(earlier: Doubles | None, later: Doubles | None) -> Doubles | None:
-    return None if earlier is None or later is None else np.concatenate([earlier, later])
+def _meaningful(events: Events) -> Events:
+    is_nothing = _are_nothing(events)
+    return events.where(~is_nothing) if is_nothing.any() else events
+
+
+def _in_terms_of(data: Dataset, events: Events) -> Events:
+    values = data.feedback.adopt(events.values, events.has_ratings, len(events.items))
+    return replace(events, values=values, times=events.times if data.has_times else None)
+
+
+def _as_one_row(data: Dataset, events: Events, items: Ints, baskets: Ints | None, sessions: Ints | None) -> EventLog:
+    assert events.values is not None
+    types, event_types = _coded_types(data, events)
+    bounds = np.array([0, len(items)])
+    return EventLog(bounds, items, events.values, events.times, data.n_items, types, baskets, sessions, event_types)
+
+
+def _coded_types(data: Dataset, events: Events) -> tuple[Ints | None, tuple[EventType, ...]]:
+    if events.types is None or not events.types.count():
+        return None, ()
+    given = {one.name: one for one in events.event_types}
+    words, codes = coded_words(events.types)
+    found = [given.get(word) or data.event_type(word) for word in words]
+    if None in found:
+        raise DataError(f"The type of event {words[found.index(None)]!r} has no weight in this model.")
+    return codes, tuple(one for one in found if one is not None)
+
+
+def _with_first_events(data: Dataset, new: EventLog, rows: Ints) -> Dataset:
+    """Most logs say no more than their histories, and are then not sorted a second time."""
+    if new.has_codes:
+        return data.with_events(new.regrouped(rows, data.n_users))
+    shape = data.histories.shape
+    histories = Histories.of_events(rows, new.items, new.values, new.times, shape, data.feedback.has_ratings)
+    log = None if len(histories.items) == len(rows) else new.regrouped(rows, data.n_users)
+    return replace(data, histories=histories, log=log)
+
+
+def _dated(new: EventLog, rows: Ints, log: EventLog, data: Dataset) -> EventLog:
+    """Events with no times count as happening now, after all others of their row."""
+    if new.times is not None or log.times is None:
+        return new
+    latest = np.full(len(log), data.latest_time or 0.0)
+    np.maximum.at(latest, log.users, log.times)
+    return replace(new, times=latest[rows] + 1)
+
+
+def _extended(log: EventLog, new: EventLog, rows: Ints) -> EventLog:
+    return EventLog.stacked([log, new]).regrouped(np.concatenate([log.users, rows]), len(log))
+
+
+def _with_anonymous_events(data: Dataset, new: EventLog) -> Dataset:
+    """A row for each session, and for each basket outside any. Events with neither are left out."""
+    if new.times is None and data.has_times:
+        new = replace(new, times=np.full(len(new.items), (data.latest_time or 0.0) + 1))
+    log = EventLog.stacked([data.anonymous, new])
+    nothing = np.full(len(log.items), -1, np.int32)
+    sessions, baskets = (nothing if codes is None else codes for codes in (log.sessions, log.baskets))
+    groups = np.where(sessions >= 0, 2 * sessions.astype(np.int64), 2 * baskets.astype(np.int64) + 1)
+    distinct, rows = np.unique(groups[groups >= 0], return_inverse=True)
+    return data.with_anonymous(log.where(groups >= 0).regrouped(rows.astype(np.int32), len(distinct)))
+
+
+def _with_rows[Rows: (Histories, EventLog)](whole: Rows, rows: Ints, replacements: Rows) -> Rows:
+    if len(rows) == len(whole):
+        return replacements
+    sources = np.arange(len(whole), dtype=np.int32)
+    sources[rows] = len(whole) + np.arange(len(rows))
+    return whole.stacked([whole, replacements]).take(sources)
 
 
 def _grown(ids: Ids, catalogue: Catalogue, logged: pl.Series | None, facts: Sequence[Facts]) -> tuple[Ids, Catalogue]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from recblend.arrays import Doubles, Flags, Longs
 from recblend.data.dataset import Dataset
+from recblend.data.event_log import EventLog
 from recblend.data.histories import Histories
 from recblend.errors import SettingError
 
@@ -22,6 +23,7 @@ class Window:
     later: Flags  # neither held out nor trained on
     starts: Doubles | None = None  # each user's last moment in training, where the window goes by time
     end: float = np.inf
+    start: float = np.inf  # where the window opens at one moment for all
 
     @classmethod
     def marked(cls, data: Dataset, hidden: Flags) -> Self:
@@ -31,10 +33,11 @@ class Window:
     @classmethod
     def future(cls, data: Dataset, opens: float = 1 - FUTURE_SHARE, closes: float = 1.0) -> Self:
         """Between the moments when these shares of all events had happened."""
-        events = data.histories if data.log is None else data.log
+        events = data.events if data.has_repeats else data.histories
         start, end = np.quantile(require_times(events, "future"), [opens, closes])
         times = require_times(data.debuts, "future")
-        return cls(data, data.debuts, (times > start) & (times <= end), times > end, np.full(data.n_users, start), end)
+        hidden = (times > start) & (times <= end)
+        return cls(data, data.debuts, hidden, times > end, np.full(data.n_users, start), end, start)
 
     @classmethod
     def next(cls, data: Dataset, rng: np.random.Generator, back: int = 0, among: Flags | None = None) -> Self:
@@ -53,21 +56,19 @@ class Window:
     def held_out(self) -> Histories:
         return self.pairs.where(self.hidden)
 
-    def events(self) -> Histories:
-        """All that the data's log holds of this stretch, repeats too."""
-        log = self.data.log
-        assert log is not None and log.times is not None and self.starts is not None
+    def events(self) -> EventLog:
+        """All events of this stretch, repeats too."""
+        log = self.data.events
+        assert log.times is not None and self.starts is not None
         return log.where((log.times > self.starts[log.users]) & (log.times <= self.end))
 
     def before(self, absent: Flags | bool = False) -> Dataset:
         """The data as it stood when the window opened, less any pairs that are marked as absent."""
-        data, gone = self.data, self.hidden | self.later | absent
-        if data.log is None or self.starts is None:
-            return data.without(gone)
-        train = replace(data, histories=self.pairs).without(gone)
-        assert train.log is not None and train.log.times is not None
-        log = train.log.where(train.log.times <= self.starts[train.log.users])
-        return replace(train, histories=log.merged(), log=log)
+        train = replace(self.data, histories=self.pairs).without(self.hidden | self.later | absent)
+        log = train.log
+        if self.starts is not None and log is not None and log.times is not None:
+            train = train.with_events(log.where(log.times <= self.starts[log.users]))
+        return train.with_anonymous_until(self.start)
 
 
 def latest_events(histories: Histories, rng: np.random.Generator) -> Flags:
@@ -86,7 +87,7 @@ def places_in_time(histories: Histories, rng: np.random.Generator) -> Longs:
     return places
 
 
-def require_times(histories: Histories, split: str) -> Doubles:
+def require_times(histories: Histories | EventLog, split: str) -> Doubles:
     if histories.times is None:
         raise SettingError(f"The split '{split}' goes by time, and the data has no times. Use --split random.")
     return histories.times

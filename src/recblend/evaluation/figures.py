@@ -67,7 +67,7 @@ class Calculator:
 def _item_vectors(data: Dataset) -> Sparse:
     """For the diversity metric. Without content, items are compared on a sample of users, to bound the cost."""
     sample = data.rng(SAMPLED_USERS).permutation(data.n_users)[:SAMPLED_USERS].astype(np.int32)
-    return item_vectors(replace(data, histories=data.histories.take(sample)))
+    return item_vectors(replace(data, histories=data.histories.take(sample), log=None))
 
 
 def _estimate(measure: Measure, runs: Sequence[Run]) -> Estimate | None:

@@ -14,6 +14,7 @@ from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids, as_numbers, id_text, tidy_ids
 from recblend.data.loading import Reading, read_events, read_ids, read_pairs
+from recblend.data.updating import visitors_events
 from recblend.errors import DataError, RecblendWarning, SettingError
 from recblend.scoring.queries import Queries
 
@@ -134,13 +135,14 @@ def _visitors(data: Dataset, history: Any, reading: Reading) -> Audience:
     events = read_events(history, reading, need_user=False)
     items = data.items.find(events.items)
     note_unknown("item", events.items, items, LEFT_OUT)
-    values = data.feedback.adopt(events.values, events.has_ratings, len(items))
-    times = events.times if data.has_times else None
     if events.users is None:
-        return Audience(data.users.nobody, _histories(data, None, items, values, times, 1), None, NOBODY)
+        return Audience(
+            data.users.nobody, visitors_events(data, events).histories(data.feedback.has_ratings), None, NOBODY
+        )
     visitors = Ids.of(events.users)
     ids, rows = _typed_like(visitors.values, data.users), visitors.find(events.users)
-    return Audience(ids, _histories(data, rows, items, values, times, len(ids)), None, data.users.find(ids))
+    histories = visitors_events(data, events, rows, len(ids)).histories(data.feedback.has_ratings)
+    return Audience(ids, histories, None, data.users.find(ids))
 
 
 def _one_visitor(data: Dataset, listed: Any, ratings: Floats | None, reading: Reading) -> Audience:

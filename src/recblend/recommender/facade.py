@@ -95,7 +95,7 @@ class Recommender(Record):
     def of(cls, model: Model, scorer: Scorer, data: Dataset) -> Recommender:
         rates = scorer.predicts_ratings and data.feedback.has_ratings
         popular, biases = Popular().fit(data), usual_biases(data) if rates else None
-        return cls(model, scorer, data if data.log is None else replace(data, log=None), popular, biases)
+        return cls(model, scorer, data, popular, biases)
 
     @classmethod
     def load(cls, path: PathLike) -> Recommender:

@@ -8,6 +8,7 @@ import numpy as np
 
 from recblend.arrays import Flags, Ints
 from recblend.data.dataset import Dataset
+from recblend.data.event_log import EventLog
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.kernels.events import decay_by_order
@@ -56,6 +57,8 @@ class Queries:
     time: float | None = None  # of the request, in seconds since 1970; None for that of the model's latest event
     candidates: Histories | None = None  # a row for each query: the only items that it may list
     barred: Histories | None = None  # a row for each query: items that it may not list, seen or not
+    events: EventLog | None = None  # a row for each query, where events say more than the histories
+    consumed: Histories | None = None  # a row for each query, where it differs from the history: see `seen`
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -70,7 +73,17 @@ class Queries:
         """For these rows (-1 is an unknown user) of the data's histories, or of others that have the data's rows."""
         attributes = data.attributes.features.take(users) if data.attributes.has_content else None
         chosen = (data.histories if histories is None else histories).take(users)
-        return cls(chosen, data.feedback, attributes, allowed, include_seen)
+        if data.log is None or not (histories is None or histories is data.histories):
+            return cls(chosen, data.feedback, attributes, allowed, include_seen)
+        events = data.log.take(users)
+        consumed = data.consumed_in(events)
+        return cls(chosen, data.feedback, attributes, allowed, include_seen, events=events, consumed=consumed)
+
+    @classmethod
+    def of_events(cls, data: Dataset, events: EventLog, attributes: Sparse | None = None) -> Queries:
+        """For rows of events that are not the data's own, such as a visitor's."""
+        histories = events.histories(data.feedback.has_ratings)
+        return cls(histories, data.feedback, attributes, events=events, consumed=data.consumed_in(events))
 
     def __len__(self) -> int:
         return len(self.histories)
@@ -84,10 +97,11 @@ class Queries:
     @property
     def seen(self) -> Histories:
         """The items that lists leave out unless `include_seen` is set."""
-        return self.histories
+        return self.histories if self.consumed is None else self.consumed
 
     def take(self, rows: slice | Ints) -> Queries:
-        return replace(self, **rows_taken(self, ("histories", "attributes", "context", "candidates", "barred"), rows))
+        names = "histories", "attributes", "context", "candidates", "barred", "events", "consumed"
+        return replace(self, **rows_taken(self, names, rows))
 
     def weights(self, weighting: Weighting) -> Sparse:
         return self.kept(weighting, lambda: weighting.matrix(self.histories, self.feedback))

@@ -151,6 +151,6 @@ def _forgetting(data: Dataset, users: Mapping[str, int]) -> Dataset:
     if not users:
         return data
     kept: Flags = Ids.of(list(users)).find(data.users.values) < 0
-    histories, features = data.histories, data.attributes.features
+    features = data.attributes.features
     attributes = replace(data.attributes, features=features.where(np.repeat(kept, features.lengths)))
-    return replace(data, histories=histories.where(np.repeat(kept, histories.lengths)), attributes=attributes)
+    return replace(data.without_users(~kept), attributes=attributes)

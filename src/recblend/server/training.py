@@ -14,7 +14,7 @@ from recblend.data.content.cells import spelled
 from recblend.data.dataset import Dataset
 from recblend.data.ids import Ids
 from recblend.data.loading import Events, load
-from recblend.data.updating import for_training
+from recblend.data.updating import unseen, updated
 from recblend.errors import DataError
 from recblend.server.changes import Digest, facts_of, first_mark
 from recblend.server.store import Store
@@ -38,13 +38,13 @@ def load_with_store(store: str, *tables: Any, **options: Any) -> Dataset:
 
     data = load(*tables, **options, amend=amend)
     if len(digest.events):
-        data = for_training(data, digest.as_events(data.feedback))
+        data = updated(data, unseen(data, digest.as_events(data.feedback)))
     return replace(data, mark=digest.mark_after(marks[0]))
 
 
 def _typical_ids(logged: pl.Series, tables: Sequence[Facts]) -> Ids:
     """Enough of them to have the type that all will have."""
-    return reduce(Ids.extended, [table.ids for table in tables], Ids.of(logged.head(1)))
+    return reduce(Ids.extended, [table.ids for table in tables], Ids.of(logged.drop_nulls().head(1)))
 
 
 def _without_users(events: Events, erased: Ids) -> Events:
@@ -54,9 +54,7 @@ def _without_users(events: Events, erased: Ids) -> Events:
         return events
     if not kept.any():
         raise DataError("Every user in the files has been deleted from the store, so there is nothing to train on.")
-    values, times = (None if column is None else column[kept] for column in (events.values, events.times))
-    users, items = events.users.filter(kept), events.items.filter(kept)
-    return replace(events, users=users, items=items, values=values, times=times)  # type: ignore[arg-type]
+    return events.where(kept)
 
 
 def _rows(table: Facts, kept: np.ndarray) -> Facts:

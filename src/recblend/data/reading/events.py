@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Doubles, Floats
+from recblend.arrays import Doubles, Flags, Floats
+from recblend.data.event_types import EventType
 from recblend.data.feedback import USUAL_TOPS
+from recblend.data.ids import tidy_ids
 from recblend.data.reading.feedback import are_mostly_ones, looks_like_counts, read_feedback
 from recblend.data.reading.keys import tidy_keys
-from recblend.data.reading.numbers import extremes
-from recblend.data.reading.options import AS_IT_COMES, Reading
+from recblend.data.reading.numbers import extremes, is_missing
+from recblend.data.reading.options import AS_IT_COMES, GROUPS, Reading
 from recblend.data.reading.roles import event_roles
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import tables_of
-from recblend.data.reading.table import Table, listed, top_texts
+from recblend.data.reading.table import Table, distinct_values, listed, top_texts
 from recblend.data.reading.times import read_times
 from recblend.errors import DataError
 
@@ -26,27 +28,40 @@ FEWEST_TO_JUDGE = 50  # ratings
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    users: pl.Series | None  # tidy, without nulls
+    users: pl.Series | None  # tidy; null where the event has only a basket or a session
     items: pl.Series
     values: Floats | None  # ratings or strengths; finite
     has_ratings: bool
     times: Doubles | None  # seconds since 1970; finite
     notes: tuple[str, ...] = ()
     others: pl.DataFrame = field(default_factory=pl.DataFrame)  # the columns with no role
-    has_types: bool = False  # whether the strengths are weights of types of event
+    types: pl.Series | None = None  # words; null for none
+    baskets: pl.Series | None = None  # tidy ids; null for none
+    sessions: pl.Series | None = None
+    event_types: tuple[EventType, ...] = ()  # A word that is not among them means what it does in the data.
 
     @classmethod
     def of(cls, rows: Rows, values: pl.Series | None) -> Events:
         return cls(
-            rows.get("user"),
-            rows["item"],
-            None if values is None else _array(values, np.float32),
-            "rating" in rows,
-            _array(rows["time"], np.float64) if "time" in rows else None,
-            tuple(rows.notes),
-            rows.others,
-            "event" in rows and "rating" not in rows,
+            users=rows.get("user"),
+            items=rows["item"],
+            values=None if values is None else _array(values, np.float32),
+            has_ratings="rating" in rows,
+            times=_array(rows["time"], np.float64) if "time" in rows else None,
+            notes=tuple(rows.notes),
+            others=rows.others,
+            types=rows.get("event"),
+            baskets=rows.get("basket"),
+            sessions=rows.get("session"),
+            event_types=tuple(rows.event_types.values()),
         )
+
+    def where(self, kept: Flags) -> Events:
+        changes: dict[str, Any] = {"others": self.others.filter(kept)} if self.others.width else {}
+        for name in ("users", "items", "values", "times", "types", "baskets", "sessions"):
+            if (column := getattr(self, name)) is not None:
+                changes[name] = column.filter(kept) if isinstance(column, pl.Series) else column[kept]
+        return replace(self, **changes)
 
 
 def read_events(source: Any, reading: Reading = AS_IT_COMES, need_user: bool = True) -> Events:
@@ -71,7 +86,7 @@ def read_pairs(source: Any, reading: Reading = AS_IT_COMES) -> tuple[pl.Series, 
 def event_rows(tables: list[Table], reading: Reading, need_user: bool = True) -> tuple[Rows, pl.Series | None]:
     """The usable rows, and the value of each."""
     rows = Rows(tables, [event_roles(table, reading, PAIR if need_user else ["item"]) for table in tables])
-    tidy_keys(rows, [role for role in PAIR if role in rows])
+    _tidy_ids(rows)
     if "time" in rows:
         read_times(rows, reading)
     is_guess = not tables[0].is_named and ("value" in rows or any(reading.chosen(role) is None for role in rows.roles))
@@ -84,6 +99,32 @@ def event_rows(tables: list[Table], reading: Reading, need_user: bool = True) ->
             f"the columns have no names, and were read as {', '.join(taken)}. To change that, use --column ROLE=N."
         )
     return rows, values
+
+
+def _tidy_ids(rows: Rows) -> None:
+    """A row with no user is kept if it has a basket or a session, since it still shows what goes together."""
+    groups = [role for role in GROUPS if role in rows and rows.roles[role] != rows.roles.get("user")]
+    if not groups or "user" not in rows:
+        tidy_keys(rows, [role for role in PAIR if role in rows])
+    else:
+        tidy_keys(rows, ["item"], optional=("user",))
+    for role in groups:
+        rows[role] = _group_ids(rows[role])
+    if groups and "user" in rows and rows["user"].has_nulls():
+        keys = pl.col(rows.roles[role] for role in ["user", *groups])
+        lacks_all = rows.cells.select(pl.all_horizontal(keys.is_null())).to_series()
+        rows.leave_out(lacks_all, f"with no user in {rows.roles['user']!r}")
+
+
+def _group_ids(cells: pl.Series) -> pl.Series:
+    """These are never shown, so nothing in them is worth a refusal."""
+    if cells.dtype.is_nested():
+        return pl.Series(dtype=pl.Int64).extend_constant(None, len(cells))
+    ids = tidy_ids(cells.bin.encode("hex") if cells.dtype == pl.Binary else cells)
+    if ids.dtype != pl.String:
+        return ids
+    distinct = distinct_values(ids)
+    return ids.replace(distinct.filter(is_missing(distinct)).to_list(), None)
 
 
 def check_log(rows: Rows, values: pl.Series | None, reading: Reading, liked: float | None) -> None:

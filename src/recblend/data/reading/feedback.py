@@ -1,10 +1,10 @@
 """What each row says of its user's taste: a rating, or a strength that is below 0 for a rejection."""
 
 import re
-from functools import lru_cache
 
 import polars as pl
 
+from recblend.data.event_types import EventType, event_types_of
 from recblend.data.ids import id_text
 from recblend.data.reading.names import PATTERNS, key
 from recblend.data.reading.numbers import extremes, is_missing, numbers_in
@@ -13,34 +13,9 @@ from recblend.data.reading.rows import Rows
 from recblend.data.reading.table import counted, holds_words, listed
 from recblend.errors import DataError
 
-# For each kind of event, its usual weight and the words for it.
-KINDS = {
-    "view": (1, "(page|product|item|detail)?view(ed|item)?|pv|click(ed)?|open(ed)?|visit(ed)?|read|listen(ed)?"),
-    "play": (1, "play(ed)?|watch(ed)?|stream(ed)?"),
-    "cart": (3, "(add(ed)?to)?(cart|basket|bag)s?|(begin)?checkout"),
-    "save": (3, "(add(ed)?to)?wish(list)?|saved?|bookmark(ed)?|shared?|follow(ed)?|comment(ed)?|download(ed)?"),
-    "like": (5, "liked?|loved?|fav|favou?rited?|thumbs?up|upvoted?"),
-    "purchase": (5, "purchased?|buy|bought|order(ed|s)?|transaction|sale|paid|completed?|shipped|delivered"),
-    "dislike": (-4, "disliked?|hated?|thumbs?down|downvoted?|hide|notinterested"),
-    "skip": (-1, "skip(ped)?"),
-    "impression": (0, "impression|shown"),
-    "return": (-5, "return(ed)?|refund(ed)?|cancel(l?ed|lation)?"),
-    "uncart": (-3, "removed?from(cart|basket|bag)"),
-    "unlike": (-5, "unliked?|unfavou?rited?"),
-}
-UNDOES = {"return": "purchase", "uncart": "cart", "unlike": "like"}
 YES = "true|t|yes|y|liked?|up|thumbs?.?up|positive|good|recommended"
 NO = "false|f|no|n|disliked?|down|thumbs?.?down|negative|bad|not.?recommended"
 LARGEST = 1e18  # Sums of these still fit single precision.
-
-
-@lru_cache(1024)
-def event_kind(word: str) -> str | None:
-    return next((kind for kind, (_, words) in KINDS.items() if re.fullmatch(words, key(word))), None)
-
-
-def is_undoing(kind: str | None) -> bool:
-    return kind in UNDOES
 
 
 def read_feedback(rows: Rows, reading: Reading) -> pl.Series | None:
@@ -112,7 +87,8 @@ def _weighted_events(rows: Rows, reading: Reading) -> pl.Series:
         rows.refuse(rows["event"], rows["event"].is_not_null(), "is not a type of event.")
     rows["event"] = rows["event"].cast(pl.String).str.strip_chars().replace("", None)
     rows.leave_out(rows["event"].is_null(), f"with no type of event in {rows.roles['event']!r}")
-    weights = rows.event_weights = _weights(rows, reading)
+    rows.event_types = _event_types(rows, reading)
+    weights = {word: one.weight for word, one in rows.event_types.items()}
     idle = [word for word, weight in weights.items() if weight == 0]
     rows.leave_out(rows["event"].is_in(idle), f"with an event of weight 0: {listed(idle)}")
     signs = rows["event"].replace_strict(weights, default=None, return_dtype=pl.Float32)
@@ -121,47 +97,17 @@ def _weighted_events(rows: Rows, reading: Reading) -> pl.Series:
     if "returned" in rows:
         is_negative |= rows["returned"].fill_null(0) > 0
     strengths = (signs * counts).abs()
-    if not is_negative.any():
-        return strengths
-    verdicts = [word for word in weights if event_kind(word) == "dislike"]
-    events = pl.DataFrame(
-        {role: rows[role] for role in ("user", "item", "time") if role in rows}
-        | {"weight": signs.abs(), "strength": strengths, "is_negative": is_negative}
-        | {"is_verdict": rows["event"].is_in(verdicts)}
-    )
-    return _net_strengths(events)
+    return (-strengths).zip_with(is_negative, strengths)
 
 
-def _net_strengths(events: pl.DataFrame) -> pl.Series:
-    """A rejection silences the lighter events of its pair, and a dislike all that came before it. Otherwise the
-    views that led to a returned purchase would add up to a like."""
-    pair = [role for role in ("user", "item") if role in events.columns]
-    time = pl.col("time") if "time" in events.columns else pl.col("weight") * 0
-    heaviest = pl.when("is_negative").then("weight").max().over(pair)
-    disliked = pl.when("is_verdict").then(time).max().over(pair)
-    is_silenced = ((pl.col("weight") < heaviest) | (time <= disliked)).fill_null(False)
-    net = pl.when("is_negative").then(-pl.col("strength")).when(is_silenced).then(0.0).otherwise("strength")
-    return events.select(net).to_series()
-
-
-def _weights(rows: Rows, reading: Reading) -> dict[str, float]:
+def _event_types(rows: Rows, reading: Reading) -> dict[str, EventType]:
     words = rows["event"].unique().sort().to_list()
-    given = {_event_key(str(word)): float(weight) for word, weight in (reading.event_weights or {}).items()}
-    usual = {kind: float(weight) for kind, (weight, _) in KINDS.items()}
-    usual |= {kind: weight for word, weight in given.items() if (kind := event_kind(word))}
-    # Taking something back weighs as much as it did, unless the user says otherwise.
-    usual |= {undo: -usual[done] for undo, done in UNDOES.items() if undo not in map(event_kind, given)}
-    weights = {word: given.get(_event_key(word), usual.get(event_kind(word) or "")) for word in words}
-    unknown = [word for word, weight in weights.items() if weight is None]
-    if unknown and (len(words) > 1 or given):
+    known = event_types_of(words, reading.event_weights)
+    unknown = [word for word in words if word not in known]
+    if unknown and (len(words) > 1 or reading.event_weights):
         raise DataError(
             f"{rows.name}, column {rows.roles['event']!r}: {counted(len(unknown), 'type')} of event with no weight: "
             f"{listed(unknown, 10)} ({rows.places(rows['event'].is_in(unknown))}). Give each one, as in --event-weight "
             f"'{unknown[0]}=2' (0 leaves it out, and below 0 is a dislike), or ignore the column with --column event=."
         )
-    return {word: 1.0 if weight is None else weight for word, weight in weights.items()}
-
-
-def _event_key(word: str) -> str:
-    """Codes such as -1 and 1 differ by their punctuation."""
-    return word.strip().removesuffix(".0") if re.search(r"\d", word) else key(word) or word
+    return known | {word: EventType(word, "", 1.0) for word in unknown}

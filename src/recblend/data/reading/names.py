@@ -24,7 +24,7 @@ PATTERNS = {
     "user": (
         f"user|uid|{_USER}{_ID}",
         _USER,
-        f"{_USER}(name|email)|email|(session|device|cookie|anonymous){_ID}?",
+        f"{_USER}(name|email)|email|(device|cookie|anonymous){_ID}?",
     ),
     "item": (
         f"item|iid|{_ITEM}{_ID}",
@@ -54,6 +54,11 @@ PATTERNS = {
         f"time|{_DEED}(date|time|at|on)|(watched|viewed|played|visited|ordered|occurred)(at|on)",
         "(?!.*(birth|release|publi|sign|join|regist|expir|update|ship|deliver)).*(timestamp|datetime|date)|date.*ed",
     ),
+    "basket": (
+        "(basket|order|invoice|receipt|transaction|checkout|cart|bill|ticket)(id|key|uuid)",
+        f"(basket|order|invoice|receipt|transaction|bill|ticket){_ID}|basket|invoice|receipt",
+    ),
+    "session": (f"session{_ID}?", f"(user|ga)session{_ID}?|visit{_ID}"),
 }
 DESCRIPTIONS = re.compile(f"{_ITEM}(name|title)|{_ITEM}?(title|description|genres?|category|categories|brand)")
 

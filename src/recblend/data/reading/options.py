@@ -7,7 +7,8 @@ from numbers import Real
 
 from recblend.errors import SettingError
 
-ROLES = ("user", "item", "rating", "count", "event", "returned", "time")
+GROUPS = ("basket", "session")
+ROLES = ("user", "item", "rating", "count", "event", "returned", "time", *GROUPS)
 # What a row of a log is: one event, a user's value for each item, a user and their items, or items alone.
 LAYOUTS = ("events", "matrix", "lists", "baskets")
 

@@ -6,10 +6,11 @@ from typing import Literal
 
 import polars as pl
 
-from recblend.data.reading.feedback import NO, YES, event_kind, is_undoing
+from recblend.data.event_types import UNDOES, event_kind
+from recblend.data.reading.feedback import NO, YES
 from recblend.data.reading.names import doubt, key, roles_among
 from recblend.data.reading.numbers import is_missing
-from recblend.data.reading.options import ROLES, Reading
+from recblend.data.reading.options import GROUPS, ROLES, Reading
 from recblend.data.reading.table import Table, holds_words, listed, top_texts
 from recblend.data.reading.times import CLOCK, DATE_OR_EPOCH
 from recblend.errors import DataError
@@ -35,6 +36,8 @@ def event_roles(table: Table, reading: Reading, needed: Collection[str], wanted:
         _add_by_name(table, reading, roles, unsaid)
     else:
         _add_by_place(table, roles, unsaid, needed)
+    if "user" not in roles and reading.chosen("user") is None:
+        roles |= _group_as_user(table, reading, roles, needed)
     for role in needed:
         if role not in roles:
             raise _no_column(table, role)
@@ -42,6 +45,13 @@ def event_roles(table: Table, reading: Reading, needed: Collection[str], wanted:
         raise _no_column(table, "event")
     overruled = ("count", "event", "returned") if "rating" in roles else ()
     return {role: column for role, column in roles.items() if role not in overruled}
+
+
+def _group_as_user(table: Table, reading: Reading, roles: Roles, needed: Collection[str]) -> Roles:
+    """In a log with no users, each session stands for one, or else each basket."""
+    if column := roles.get("session") or _named(table, "session", table.cells.columns):
+        return {"user": column}
+    return {"user": roles["basket"]} if "basket" in roles and "user" in needed else {}
 
 
 def fact_roles(table: Table, reading: Reading, role: str, hint: str | None = None) -> Roles:
@@ -80,7 +90,9 @@ def subject_of(table: Table, reading: Reading) -> Literal["item", "user"] | None
         is_log = ids.n_unique() < len(ids) or _holds(table, table.cells.columns[-1], DATE_OR_EPOCH)
         return None if is_log else "item"
     known = roles_among(table.cells.columns) | {role for role in ROLES if reading.chosen(role)}
-    if {"user", "item"} <= known or ("user" in known and known & {"rating", "count", "event"}):
+    if "item" in known and known & {"user", *GROUPS}:
+        return None
+    if "user" in known and known & {"rating", "count", "event"}:
         return None
     return "user" if "user" in known else "item" if known & {"item", "id"} else None
 
@@ -113,9 +125,13 @@ def _chosen(table: Table, reading: Reading, role: str, must: bool) -> str | None
     return None
 
 
+def _surest(role: str, names: list[str]) -> list[str]:
+    doubts = {name: level for name in names if (level := doubt(name, role)) is not None}
+    return [name for name, level in doubts.items() if level == min(doubts.values())]
+
+
 def _named(table: Table, role: str, free: list[str]) -> str | None:
-    doubts = {name: level for name in free if (level := doubt(name, role)) is not None}
-    best = [name for name, level in doubts.items() if level == min(doubts.values())]
+    best = _surest(role, free)
     if role in ("user", "item") and len(best) == 2 and (longer := [one for one in best if key(one) == f"{role}id"]):
         best = longer if role in map(key, best) and len(longer) == 1 else best  # item_id, beside the item's name
     if len(best) > 1:
@@ -138,6 +154,8 @@ def _add_by_name(table: Table, reading: Reading, roles: Roles, unsaid: list[str]
         if role == "time":
             clocks = [name for name in free if doubt(name, role) is not None and _holds(table, name, CLOCK)]
             free = [name for name in free if name not in clocks]
+        if role in GROUPS:  # Either of two such columns would do, so it is not worth a question.
+            free = _surest(role, free)[:1]
         if column := _named(table, role, free):
             roles[role] = column
             if role == "time" and clocks:
@@ -167,7 +185,7 @@ def _are_events(table: Table, column: str) -> bool:
         return False
     words = table.cells[column].cast(pl.String).unique().drop_nulls()
     kinds = [event_kind(word) for word in words] if len(words) < 50 else []
-    return bool(kinds) and (all(kinds) or any(map(is_undoing, kinds)))
+    return bool(kinds) and (all(kinds) or any(kind in UNDOES for kind in kinds))
 
 
 def _holds(table: Table, column: str, pattern: str) -> bool:

@@ -8,7 +8,9 @@ from typing import NoReturn
 
 import polars as pl
 
+from recblend.data.event_types import EventType
 from recblend.data.reading.names import key
+from recblend.data.reading.options import GROUPS
 from recblend.data.reading.table import Table, counted, listed
 from recblend.errors import DataError, RecblendWarning
 
@@ -20,11 +22,13 @@ class Rows:
 
     def __init__(self, tables: Sequence[Table], roles: Sequence[dict[str, str]]) -> None:
         self.tables, self.roles = tables, dict(roles[0])
+        for own in roles[1:]:  # Orders have baskets, say, and the views beside them have none.
+            self.roles |= {role: own[role] for role in GROUPS if role in own and role not in self.roles}
         self.name = tables[0].name + (f" and {len(tables) - 1:,} more" if tables[1:] else "")
-        self.cells = _stacked(tables, roles) if tables[1:] else tables[0].cells
+        self.cells = _stacked(tables, roles, self.roles) if tables[1:] else tables[0].cells
         self.notes = [f"{table.name}: {note}." for table in tables for note in table.notes]
         self.left_out: Counter[str] = Counter()
-        self.event_weights: dict[str, float] = {}
+        self.event_types: dict[str, EventType] = {}
         self.has_verdicts = False  # whether the ratings are yes and no
         self._origins: pl.Series | None = None  # where each kept row was, once some are gone
 
@@ -46,7 +50,7 @@ class Rows:
     @property
     def others(self) -> pl.DataFrame:
         """The columns with no role."""
-        return self.cells.drop(self.roles.values())
+        return self.cells.drop(set(self.roles.values()))
 
     def note(self, text: str) -> None:
         self.notes.append(f"{self.name}: {text}")
@@ -96,18 +100,20 @@ class Rows:
         return table, table.line_of(row)
 
 
-def _stacked(tables: Sequence[Table], roles: Sequence[dict[str, str]]) -> pl.DataFrame:
+def _stacked(tables: Sequence[Table], roles: Sequence[dict[str, str]], names: dict[str, str]) -> pl.DataFrame:
     spellings = {key(name): name for name in tables[0].cells.columns if name not in roles[0].values()}
     frames = []
     for table, own in zip(tables, roles, strict=True):
-        for role in sorted(own.keys() ^ roles[0].keys()):
+        for role in sorted((own.keys() ^ names.keys()) - set(GROUPS)):
             having, lacking = (table, tables[0]) if role in own else (tables[0], table)
             raise DataError(
                 f"{having.name} has a {role} column, and {lacking.name} has none. Give them the same columns, or "
                 f"ignore this one with --column {'rating' if role == 'value' else role}=."
             )
-        columns = {spellings.get(key(column.name), column.name): column for column in table.cells.drop(own.values())}
-        frames.append(pl.DataFrame(columns | {roles[0][role]: table.cells[name] for role, name in own.items()}))
+        columns = {
+            spellings.get(key(column.name), column.name): column for column in table.cells.drop(set(own.values()))
+        }
+        frames.append(pl.DataFrame(columns | {names[role]: table.cells[name] for role, name in own.items()}))
     # Text is the one type into which any two go without loss.
     typings = {pair for frame in frames for pair in frame.schema.items() if pair[1] != pl.Null}
     types = Counter(name for name, kind in typings if not kind.is_nested())
