@@ -51,6 +51,7 @@ class Dataset(Record):
     anonymous_log: Annotated[EventLog | None, "groups items"] = None  # see `anonymous`
     basket_keys: Ids | None = None  # what the codes of baskets stand for
     session_keys: Ids | None = None
+    catalogue_time: float | None = None  # when the files about items and users were last saved; None if not files
 
     @property
     def n_users(self) -> int:

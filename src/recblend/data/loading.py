@@ -21,7 +21,7 @@ from recblend.data.reading.facts import each_table, facts_in_log, facts_of, read
 from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Choice, Reading
 from recblend.data.reading.rows import Rows
-from recblend.data.reading.sources import paths_in, tables_of
+from recblend.data.reading.sources import paths_in, sources_in, tables_of
 from recblend.data.reading.table import counted, distinct_values, listed
 from recblend.data.updating import with_new_events
 from recblend.errors import DataError
@@ -77,7 +77,13 @@ def load(
     inputs = Inputs.of(log, values, items, user_features, reading, liked, amend)
     for rows in (inputs.log, *inputs.item_tables, *inputs.user_tables):
         rows.warn()
-    return inputs.dataset
+    return replace(inputs.dataset, catalogue_time=saved_time(items, user_features))
+
+
+def saved_time(*tables: Any) -> float | None:
+    """When the latest of these files was saved. None if there is none, or if any table is not a file."""
+    files = [paths_in(source) for given in tables if given is not None for source in sources_in(given)]
+    return max(path.stat().st_mtime for paths in files for path in paths) if files and all(files) else None
 
 
 @dataclass(frozen=True, eq=False)
