@@ -10,12 +10,12 @@ def test_the_tables_and_the_json_say_what_python_says(run):
     expected = rb.evaluate(rb.load("ratings.csv", liked=5), ["ease", "svd"], split="random", folds=2, k=[5, 20], seed=3)
     line = "evaluate ratings.csv --model ease --model svd --liked 5 --split random --folds 2 -k 5 -k 20 --seed 3"
     printed = run(line)
-    assert printed.out.endswith(expected.verdict + "\n") and f"{expected.value('svd', 'recall@20'):.4f}" in printed.out
+    assert f"\n{expected.verdict}\n" in printed.out and f"{expected.value('svd', 'recall@20'):.4f}" in printed.out
     assert "Left out" in printed.err and "Left out" not in printed.out
     assert json.loads(run(f"{line} --json").out)["models"]["svd"]["recall@20"] == expected.value("svd", "recall@20")
 
 
-def test_another_tool_gets_the_same_cut_and_its_lists_are_marked(run):
+def test_another_tool_gets_the_same_cut_and_its_lists_are_evaluated(run):
     run("evaluate ratings.csv --save-split cut")
     run("train cut/train.csv --model ease --output theirs.recblend")
     run("recommend theirs.recblend --output today.csv")

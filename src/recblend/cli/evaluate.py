@@ -114,12 +114,18 @@ def evaluate(
 
 def show_results(results: Results) -> None:
     from recblend.evaluation import wording
+    from recblend.evaluation.segments import HISTORY, POPULARITY
 
     print(printable(f"Held out: {results.protocol['held_out']}.\n"))
     everything = [(measure.label, results.figures(measure)) for measure in results.measures]
     _show_figures("Every metric, with its 95% interval", results.models, everything)
-    segments = [(group.label, results.figures(results.metric, group)) for group in results.groups]
-    _show_figures(f"{results.metric.label} by segment", results.models, [row for row in segments if row[1]])
+    ranked = [figure.model for figure in results.ranked]
+    groups = [*results.groups_by(HISTORY), *results.groups_by(POPULARITY)]
+    if segments := [(group.label, results.figures(results.metric, group)) for group in groups]:
+        _show_figures(f"{results.metric.label} by segment", ranked, segments)
+    for sentence in results.weaknesses:
+        print(printable(sentence))
+    print()
     print_table(
         ["model", results.metric.label, "95% interval", "against the best", "training", "lists"],
         [
@@ -127,13 +133,13 @@ def show_results(results: Results) -> None:
                 one.model,
                 one.value,
                 wording.interval_text(one),
-                wording.standing(one),
+                results.standing(one),
                 *map(wording.seconds_text, results.seconds(one.model).values()),
             ]
             for one in results.ranked
         ],
     )
-    print(printable(f"\n{results.verdict}"), flush=True)
+    print(printable(f"\n{results.verdict}\n{results.advice}"), flush=True)
 
 
 def _show_figures(title: str, models: list[str], rows: Sequence[tuple[str, list[Figure]]]) -> None:

@@ -12,13 +12,14 @@ import polars as pl
 
 from recblend.data.dataset import Dataset
 from recblend.errors import SettingError
-from recblend.evaluation import wording
+from recblend.evaluation import advice, wording
 from recblend.evaluation.figures import Calculator, Figure
 from recblend.evaluation.measures import MEASURES, Measure
 from recblend.evaluation.segments import Segment, segments_of
-from recblend.evaluation.truth import Fold
+from recblend.evaluation.truth import Fold, Nouns
 
 CURVE_POINTS = 20
+FROM_POPULARITY = ("novelty", "popularity_bias")
 TIMES = ("train_seconds", "answer_seconds")
 FIGURE_COLUMNS = pl.Schema(
     {"model": pl.String, "metric": pl.String}
@@ -45,7 +46,32 @@ class Results(ABC):
 
     @property
     def verdict(self) -> str:
-        return wording.verdict(self.metric, self.ranked)
+        return wording.verdict(self.metric, self.ranked, self.nouns)
+
+    @property
+    def advice(self) -> str:
+        """Which model to ship, also on a tie."""
+        return advice.what_to_ship(self)
+
+    @property
+    def weaknesses(self) -> list[str]:
+        """Sentences on whom the best model fails."""
+        return advice.weaknesses(self)
+
+    @property
+    def nouns(self) -> Nouns:
+        return self.folds[0].truth.nouns
+
+    @property
+    def has_enough_users(self) -> bool:
+        return (self.ranked[0].users or 0) >= wording.ENOUGH_USERS
+
+    def standing(self, figure: Figure) -> str:
+        """Of one of the `ranked` figures. Only a lead beyond noise is called the best."""
+        if not self.has_enough_users:
+            return "too few to say"
+        is_tied = not all(other.is_worse for other in self.ranked[1:])
+        return "leads" if figure.is_best and is_tied else wording.standing(figure)
 
     @cached_property
     def ranked(self) -> list[Figure]:
@@ -64,19 +90,41 @@ class Results(ABC):
     @property
     def notes(self) -> list[str]:
         theirs = [f"{name}: {note}" for fold in self.folds for name, one in fold.answers.items() for note in one.notes]
-        return [*self.counts.notes(), *dict.fromkeys(theirs)]
+        counts = self.counts.notes(self.nouns, self.folds[0].truth.feedback.has_ratings)
+        return [*counts, *self.omissions, *dict.fromkeys(theirs)]
+
+    @property
+    def omissions(self) -> list[str]:
+        """The models and metrics that have no figure, and why."""
+        found = []
+        if self.ranked and (unranked := self.models[len(self.ranked) :]):
+            lack = "predicted ratings" if self.metric.kind == "error" else "lists"
+            found.append(f"There is no {self.metric.label} for {wording.joined(unranked, 'or')}, for lack of {lack}.")
+        if self.folds[0].truth.only_new_items:
+            found.append(
+                "Every listed item is new, so all are equally popular: novelty and popularity bias are left out, and "
+                "the model popular does no better than chance."
+            )
+        return found
 
     @cached_property
     def measures(self) -> list[Measure]:
-        """All that apply, at every cut-off. Graded NDCG is left out where it equals the plain one."""
+        """All that apply, at every cut-off, less those that the data or the split makes redundant or constant."""
         is_graded = any(len(grades := fold.truth.relevant.values) and np.ptp(grades) for fold in self.folds)
-        kinds = [one for one in MEASURES.values() if one.name != "graded_ndcg" or is_graded]
+        omitted = [] if is_graded else ["graded_ndcg"]
+        omitted += FROM_POPULARITY if self.folds[0].truth.only_new_items else ()
+        kinds = [one for one in MEASURES.values() if one.name not in omitted]
         wanted = {measure.name: measure for measure in (kind.at(k) for kind in kinds for k in sorted(self.cutoffs))}
         return [measure for measure in (wanted | {self.metric.name: self.metric}).values() if self.figures(measure)]
 
     @cached_property
     def groups(self) -> list[Segment]:
         return segments_of([fold.truth for fold in self.folds])
+
+    def groups_by(self, by: str) -> list[Segment]:
+        """Those that anybody counts in; none if that is a single one, which would only repeat the whole."""
+        groups = [group for group in self.groups if group.by == by and self.figures(self.metric, group)]
+        return groups if len(groups) > 1 else []
 
     def measure(self, name: str) -> Measure:
         return Measure.named(name, self.cutoffs[0], max(self.cutoffs))
@@ -163,6 +211,8 @@ class Results(ABC):
     def to_dict(self) -> dict[str, Any]:
         return {
             "verdict": self.verdict,
+            "advice": self.advice,
+            "weaknesses": self.weaknesses,
             "best": self.best,
             "metric": self.metric.name,
             "models": {row.pop("model"): row for row in self.table().to_dicts()},
@@ -178,8 +228,8 @@ class Results(ABC):
 
     def __repr__(self) -> str:
         width = max(map(len, self.models))
-        rows = [f"{one.model:<{width}}  {wording.with_margin(one)}  {wording.standing(one)}" for one in self.ranked]
-        return "\n".join([self.verdict, "", f"{'':<{width}}  {self.metric.label}", *rows, "", *self.notes])
+        rows = [f"{one.model:<{width}}  {wording.with_margin(one)}  {self.standing(one)}" for one in self.ranked]
+        return "\n".join([self.verdict, self.advice, "", f"{'':<{width}}  {self.metric.label}", *rows, "", *self.notes])
 
     @cached_property
     def _calculator(self) -> Calculator:

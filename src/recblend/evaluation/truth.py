@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,13 @@ from recblend.data.ids import Ids
 from recblend.data.splits import Cut
 from recblend.kernels.sparse import Sparse
 from recblend.scoring.quality import relevant_items
+
+
+class Nouns(NamedTuple):
+    """What to call the two sides of a list."""
+
+    subject: str = "user"  # whom a list is for
+    listed: str = "item"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +37,8 @@ class Truth:
     trained_users: int
     listable_items: int
     already_known: int = 0  # given rows that are left out, because training holds the same pair
+    only_new_items: bool = False  # whether lists can hold nothing but items with no events in training
+    nouns: Nouns = Nouns()
 
     @classmethod
     def of(cls, cut: Cut) -> Truth:
@@ -42,6 +52,7 @@ class Truth:
             train.histories.item_counts,
             int(np.count_nonzero(train.histories.lengths)),
             train.n_items if cut.candidates is None else int(cut.candidates.sum()),
+            only_new_items=cut.candidates is not None and not train.histories.item_counts[cut.candidates].any(),
         )
 
     @classmethod

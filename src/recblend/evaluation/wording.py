@@ -8,9 +8,10 @@ import numpy as np
 from recblend.data.reading.table import counted
 from recblend.evaluation.figures import Figure
 from recblend.evaluation.measures import Measure
-from recblend.evaluation.truth import Truth
+from recblend.evaluation.truth import Nouns, Truth
 
 ENOUGH_USERS = 100
+TIES_NAMED = 2
 
 
 @dataclass(frozen=True)
@@ -46,41 +47,44 @@ class Counts:
             sum(int(truth.held_out.item_counts[truth.item_counts == 0].sum()) for truth in truths),
         )
 
-    def notes(self) -> list[str]:
+    def notes(self, nouns: Nouns, has_ratings: bool) -> list[str]:
+        not_relevant = "not liked, so not relevant" if has_ratings else "negative, such as returns, so not relevant"
         left_out = [
-            (self.users_with_nothing_relevant, "user", "with nothing relevant held out"),
+            (self.users_with_nothing_relevant, nouns.subject, "with nothing relevant held out"),
             (self.users_without_history, "user", "with no history, reported apart as new users"),
-            (self.rows_not_relevant, "held-out row", "not liked, so not relevant"),
+            (self.rows_not_relevant, "held-out row", not_relevant),
             (self.rows_of_users_without_history, "relevant row", "of users with no history"),
             (self.rows_already_in_training, "row", "whose user and item are paired in training too"),
         ]
         reasons = "; ".join(f"{counted(count, noun)} {why}" for count, noun, why in left_out if count)
         notes = [
-            f"Lists were judged for {self.judged_users:,} of {counted(self.held_out_users, 'user')} with held-out "
-            f"data, on {self.judged_rows:,} of {counted(self.held_out_rows, 'held-out row')}.",
+            f"Lists were judged for {self.judged_users:,} of {counted(self.held_out_users, nouns.subject)} with "
+            f"held-out data, on {self.judged_rows:,} of {counted(self.held_out_rows, 'held-out row')}.",
             reasons and f"Left out: {reasons}.",
             self.rows_of_new_items
-            and f"Items with no events in training have {counted(self.rows_of_new_items, 'held-out row')}. "
-            "Those count, and are also reported apart as new items.",
+            and f"{counted(self.rows_of_new_items, 'held-out row')} of {nouns.listed}s with no events in training "
+            "counted too.",
         ]
         return [note for note in notes if isinstance(note, str) and note]
 
 
-def verdict(measure: Measure, ranked: Sequence[Figure]) -> str:
+def verdict(measure: Measure, ranked: Sequence[Figure], nouns: Nouns) -> str:
     """One sentence on figures that are in order, best first."""
-    best, rivals = ranked[0], ranked[1:]
+    best, others = ranked[0], ranked[1:]
     score = f"{measure.label} {number(best.value)}"
     if (best.users or 0) < ENOUGH_USERS:
         return (
-            f"Too few users to judge: this split leaves {best.users}, and a choice needs about {ENOUGH_USERS} or "
-            f"more. {best.model} leads with {score}; try more folds or another split."
+            f"Too few {nouns.subject}s to judge: this split leaves {best.users}, and a choice needs about "
+            f"{ENOUGH_USERS} or more. Try more folds or another split."
         )
-    if not rivals:
+    if not others:
         return f"{best.model} has {score}; no other model could be compared with it."
-    if close := [figure for figure in rivals if not figure.is_worse]:
-        names = _listed([f"{figure.model} ({number(figure.value)}, {p_text(figure.p_value)})" for figure in close])
-        return f"{best.model} leads with {score}, but this data cannot tell it from {names}."
-    second = rivals[0]
+    if close := [figure for figure in others if not figure.is_worse]:
+        names = [f"{figure.model} ({number(figure.value)}, {p_text(figure.p_value)})" for figure in close]
+        if len(names) > TIES_NAMED:
+            names[1:] = [f"{len(names) - 1} other models"]
+        return f"{best.model} leads with {score}, but this data cannot tell it from {joined(names, 'or')}."
+    second = others[0]
     lead = f"{abs(best.value / second.value - 1):.1%} better than" if second.value else "ahead of"
     return (
         f"{best.model} is best: {score}, {lead} {second.model} ({number(second.value)}), "
@@ -117,5 +121,10 @@ def seconds_text(seconds: float | None) -> str:
     return "" if seconds is None else f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
 
 
-def _listed(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} or {names[-1]}"
+def percent(share: float) -> str:
+    """Never rounds a little to nothing."""
+    return f"{share:.0%}" if share >= 0.095 or not share else f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
+def joined(names: Sequence[str], word: str = "and") -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {word} {names[-1]}"

@@ -1,34 +1,53 @@
 """The whole report."""
 
+from datetime import datetime
+from functools import partial
+
 import tomli_w
 
 from recblend.data.splits import Cut
 from recblend.evaluation.results import Results
-from recblend.evaluation.segments import HISTORY, POPULARITY
-from recblend.report import charts
+from recblend.evaluation.segments import FEWEST_IN_A_SEGMENT, HISTORY, POPULARITY
+from recblend.report import charts, glossary
 from recblend.report.examples import examples
 from recblend.report.rendering import rendered
+from recblend.report.scales import Scale
+from recblend.report.symbols import BASELINE, symbols_of
+
+LINES_DRAWN = 5
 
 
 def page(results: Results, cut: Cut, curve: charts.WeightCurve | None) -> str:
     """`cut` is the first fold's."""
-    segments = results.segments(results.metric.name)
-    drawn = {"ranking": charts.ranking(results)}
-    drawn |= {
-        name: charts.by_segment(results, segments, by) for name, by in (("users", HISTORY), ("items", POPULARITY))
-    }
-    if results.counts.judged_users:
-        curves, accuracy = results.curves(), results.metric.name if results.metric.kind == "accuracy" else "ndcg"
-        drawn |= {metric: charts.against_k(results, curves, metric) for metric in ("precision", "recall")}
-        drawn["coverage"] = charts.against_coverage(results, accuracy)
+    symbols = symbols_of(results.models)
+    accuracy = results.metric if results.metric.kind == "accuracy" else results.measure("ndcg")
+    with_lists = {figure.model for figure in results.figures(accuracy)}
+    listing = [model for model in results.models if model in with_lists]
+    lines = [model for place, model in enumerate(listing) if place < LINES_DRAWN or model == BASELINE]
+    drawn = {}
+    if listing:
+        drawn["coverage"] = charts.against_coverage(results, accuracy, symbols)
+    if listing and max(results.cutoffs) > 1:
+        points = results.curves()
+        drawn |= {name: charts.against_k(points, name, lines, symbols) for name in ("precision", "recall")}
     if curve:
-        drawn["weight"] = charts.against_weight(curve)
+        drawn["weight"] = charts.against_weight(curve, symbols)
     return rendered(
         "page.html",
         results,
         charts={name: charts.svg(chart) for name, chart in drawn.items()},
         data_charts={title: charts.svg(chart) for title, chart in charts.of_data(results.data).items()},
-        colours=charts.colours_of(results),
-        examples=examples(results, cut),
+        symbols=symbols,
+        listing=listing,
+        lines=lines,
+        curve=curve,
+        by_history=results.groups_by(HISTORY),
+        by_popularity=results.groups_by(POPULARITY),
+        fewest=FEWEST_IN_A_SEGMENT,
+        scale_of=Scale.of,
+        meaning=partial(glossary.meaning, results=results),
+        eligible=glossary.eligible(results),
+        examples=examples(results, cut, accuracy),
         specs={name: tomli_w.dumps(spec) for name, spec in results.protocol["models"].items()},
+        written=f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
     )

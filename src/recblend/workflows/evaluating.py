@@ -204,7 +204,5 @@ def _decided(results: Evaluation, may_switch: bool) -> Evaluation:
     if not results.ranked and results.metric.kind == "error":
         raise SettingError(f"None of the models predicts ratings, so {results.metric.name} cannot decide. Try ndcg.")
     if not results.ranked:
-        raise DataError(
-            f"No user can be judged. {' '.join(results.counts.notes())} Try another split or a lower --liked."
-        )
+        raise DataError(f"No user can be judged. {' '.join(results.notes)} Try another split or a lower --liked.")
     return results

@@ -20,11 +20,12 @@ SHARES = np.linspace(0, 1, 11)
 
 def weight_curve(comparison: Comparison, cut: Cut, metric: Measure, k: int) -> WeightCurve | None:
     """For the first weighted hybrid among the models or, where there is content, the default one."""
-    models = [one.model if isinstance(one, Recommender) else one for one in comparison.models.values()]
-    given = next((one for one in models if isinstance(one, Weighted) and len(one.members) > 1), None)
-    if given is None and not cut.train.catalogue.has_content:
+    models = {name: one.model if isinstance(one, Recommender) else one for name, one in comparison.models.items()}
+    blends = ((name, one) for name, one in models.items() if isinstance(one, Weighted) and len(one.members) > 1)
+    evaluated, model = next(blends, (None, Weighted()))
+    if evaluated is None and not cut.train.catalogue.has_content:
         return None
-    model, measure = given or Weighted(), metric if metric.kind == "accuracy" else MEASURES["ndcg"].at(k)
+    measure = metric if metric.kind == "accuracy" else MEASURES["ndcg"].at(k)
     with pool.threads(comparison.threads):
         scorer: WeightedScorer = model.fit(cut.train)
         known = replace(cut, held_out=cut.held_out.take(slice(0, cut.train.n_users)))
@@ -42,4 +43,4 @@ def weight_curve(comparison: Comparison, cut: Cut, metric: Measure, k: int) -> W
         rows.append((float(share), estimate.value, *estimate.interval()))
     points = pl.DataFrame(rows, dict.fromkeys(("weight", "value", "low", "high"), pl.Float64), orient="row")
     rest = " + ".join(name for place, name in enumerate(names) if place != varied)
-    return WeightCurve(points, measure.label, names[varied], rest, scorer.for_scores.weights[varied] if given else None)
+    return WeightCurve(points, measure.label, names[varied], rest, evaluated, scorer.for_scores.weights[varied])
