@@ -3,7 +3,7 @@
 import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 from recblend.kernels.lanes import LANES, higher, load, repeated, store
 from recblend.kernels.sparse import Sparse, row_of_entries
 
@@ -79,7 +79,7 @@ def _raise_some(
     return best[:, :count].copy()
 
 
-@kernel
+@subroutine
 def _by_feature(items: Ints, indptr: Longs, indices: Ints, values: Floats, slots: Ints, lanes: int) -> Floats:
     """A row for each feature that the items have, which `slots` then points to. Row 0 serves all the others."""
     slots[:], count = 0, 1

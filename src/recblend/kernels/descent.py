@@ -3,7 +3,7 @@
 import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 from recblend.kernels.lanes import LANES, load, repeated, store, total
 
 
@@ -52,7 +52,7 @@ def descend(
                 vector[column] += slope / curvature * heading[column]
 
 
-@kernel
+@subroutine
 def dot(vector: Floats, matrix: Floats, row: int) -> float:
     """With one row of a matrix, whose width is a whole number of lanes."""
     products = repeated(0)

@@ -25,6 +25,7 @@ _LANES_SOURCE = hashlib.sha256(Path(lanes.__file__).read_bytes()).hexdigest()
 _TOOLS = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
 _SETTINGS = "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "OPT"
 _LIBRARIES = {"numpy", "numba", "math", "operator"}
+SUBROUTINES: set[Any] = set()
 
 
 class UnknownValueError(Exception):
@@ -34,17 +35,16 @@ class UnknownValueError(Exception):
 def fingerprint(kernel: Any, argument_types: Any, processor: Any) -> str:
     settings = [getattr(numba.config, name) for name in _SETTINGS]
     types = [_describe_type(kind) for kind in argument_types]
-    return _digest((_TOOLS, _LANES_SOURCE, settings, processor, types, describe_kernel(kernel)))
+    options = _describe(sorted(kernel.targetoptions.items()))
+    return _digest((_TOOLS, _LANES_SOURCE, settings, options, processor, types, describe_function(kernel.py_func)))
 
 
 @cache
-def describe_kernel(kernel: Any) -> str:
-    function = kernel.py_func
+def describe_function(function: Any) -> str:
     named = {name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__}
-    used = [value for value in named.values() if value is not kernel]
+    used = [value for value in named.values() if getattr(value, "py_func", value) is not function]
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    options = sorted(kernel.targetoptions.items())
-    parts = function.__code__, function.__defaults__, list(named), used, enclosed, options
+    parts = function.__code__, function.__defaults__, list(named), used, enclosed
     return _digest((function.__module__, function.__qualname__, _describe(parts)))
 
 
@@ -57,8 +57,10 @@ def _names(code: CodeType) -> Iterator[str]:
 
 def _describe(value: Any) -> Any:
     if is_jitted(value):
-        return describe_kernel(value)
+        return describe_function(value.py_func), _describe(sorted(value.targetoptions.items()))
     match value:
+        case FunctionType() if value in SUBROUTINES:
+            return describe_function(value)
         case None | int() | float() | str() | bytes() | slice() | np.dtype():
             return repr(value)
         case np.ndarray() | np.generic():

@@ -4,7 +4,7 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.descent import dot
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 from recblend.kernels.lanes import LANES, load, repeated, store
 
 # Keeps the system solvable in single precision, however weak the prior.
@@ -70,7 +70,7 @@ def fold_in(
     return stiffness
 
 
-@kernel
+@subroutine
 def _settle(gram: Floats, pull: Floats, level: float, inverse: Floats, move: Floats) -> float:
     """Solves `(gram + level) move = pull` by Gauss-Jordan elimination, which leaves the inverse behind."""
     width = len(pull)
@@ -95,7 +95,7 @@ def _settle(gram: Floats, pull: Floats, level: float, inverse: Floats, move: Flo
     return level
 
 
-@kernel
+@subroutine
 def _add_row(out: Floats, row: int, factor: float, matrix: Floats, source: int) -> None:
     width = out.shape[1]
     for at in range(0, width, LANES):

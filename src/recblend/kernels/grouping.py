@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints, Longs
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 from recblend.kernels.pool import run_each
 from recblend.kernels.sparse import bounds_of
 
@@ -167,7 +167,7 @@ def _merge_rows(
     return end
 
 
-@kernel
+@subroutine
 def _sort_roughly(
     all_items: Ints, all_times: Doubles, size: int, spare: Ints, spare_times: Doubles, work: np.ndarray
 ) -> None:
@@ -207,7 +207,7 @@ def _sort_roughly(
             items[to], times[to] = spare[place], spare_times[place]
 
 
-@kernel
+@subroutine
 def _sort_by_insertion(items: Ints, times: Doubles, size: int) -> None:
     one = np.uint64(1)
     for place in range(one, np.uint64(size)):

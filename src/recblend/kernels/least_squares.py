@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints, Longs
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 from recblend.kernels.lanes import LANES, load, prefetch, repeated, store, to_cache_line, total
 from recblend.kernels.pool import run_blocks, run_each
 from recblend.kernels.products import sparse_times_dense
@@ -148,7 +148,7 @@ def _solve(
             kept = size / before
 
 
-@kernel
+@subroutine
 def _weighted_square(vector: Floats, weights: Floats) -> np.float32:
     squares = repeated(0)
     for at in range(0, len(vector), LANES):
@@ -156,7 +156,7 @@ def _weighted_square(vector: Floats, weights: Floats) -> np.float32:
     return total(squares)
 
 
-@kernel
+@subroutine
 def _add_misfits(
     other: Floats,
     places: Longs,

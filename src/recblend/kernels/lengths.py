@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints, Longs
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 from recblend.kernels.lanes import aligned_zeros
 from recblend.kernels.products import MANY_ROWS, dot_four
 from recblend.kernels.select import offer, order_key, score_of, select_among, write_in_order
@@ -100,7 +100,7 @@ def _best_by_rows(
     return chosen, best
 
 
-@kernel
+@subroutine
 def _reach(row: Floats) -> float:
     """A little more than its length."""
     square = 0.0

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 from recblend.kernels.lanes import LANES, prefetch
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.products import add_row, lean
@@ -61,7 +61,7 @@ def _norms(given: Any, length: int) -> Floats:
     return np.ones(length, np.float32) if given is None else np.where(given > 0, given, 1).astype(np.float32)
 
 
-@kernel
+@subroutine
 def _divided(total: Any, norm: Any, column_norms: Floats | None, column: Any, shrinkage: np.float32) -> Any:
     return total if column_norms is None else total / (norm * column_norms[column] + shrinkage)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 from recblend.kernels.lanes import LANES, load, prefetch, repeated, store, to_cache_line
 from recblend.kernels.lanes import total as sum_of
 from recblend.kernels.pool import run_blocks
@@ -68,14 +68,14 @@ def lean(matrix: Sparse) -> tuple[Any, Floats | None, Floats | None]:
     return (columns, None, scales) if len(scales) else (columns, matrix.values, None)
 
 
-@kernel
+@subroutine
 def add_row(totals: Floats, weight: float, columns: Any, cells: Floats | None, start: int, stop: int) -> None:
     # Unsigned positions spare numba's test for counting from the end.
     for cell in range(np.uint64(start), np.uint64(stop)):
         totals[np.uint32(columns[cell])] += weight if cells is None else weight * cells[cell]
 
 
-@kernel
+@subroutine
 def fetch_row(indices: Ints, entry: int, bounds: Longs, columns: Any, cells: Floats | None) -> None:
     """Asks for the start of a row that is added a little after this entry's, since most are not in the cache."""
     prefetch(bounds, indices[min(entry + 2 * ROWS_AHEAD, len(indices) - 1)])
@@ -209,7 +209,7 @@ def _dot_dense_rows(left: Floats, right: Floats, items: Ints) -> Floats:
     return out
 
 
-@kernel
+@subroutine
 def dot_four(vector: Floats, matrix: Floats, rows: Ints, first: int) -> tuple[np.float32, ...]:
     """With the rows `rows[first : first + 4]`, while later ones are fetched. The last stands for any more."""
     width, last = len(vector), len(rows) - 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints, Longs
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 from recblend.kernels.lanes import LANES, at_least, higher, load, lowest_lane, repeated, store
 
 GROUPS_A_PLACE = 4
@@ -13,7 +13,6 @@ HALVINGS = 12
 MINUS_ZERO = -(2**31)
 
 
-@kernel
 def select_best(scores: Floats, allowed: Flags, indptr: Longs, barred: Ints, k: int) -> tuple[Ints, Floats]:
     """Each row's k highest columns, best first, padded with -1 and NaN.
 
@@ -41,7 +40,7 @@ def select_among(
     return chosen, best
 
 
-@kernel
+@subroutine
 def highest_keys(keys: Longs, k: int, values: Floats, count: int, columns: Ints, floor: np.float32) -> int:
     """Puts first in `keys`, in any order, those of the k highest of `count` values that reach `floor`. Says how many.
 
@@ -60,7 +59,7 @@ def highest_keys(keys: Longs, k: int, values: Floats, count: int, columns: Ints,
     return min(size, k)
 
 
-@kernel
+@subroutine
 def _put_highest_first(keys: Longs, size: int, k: int) -> None:
     """Quickselect, with no branch to mispredict."""
     low, high = 0, size
@@ -78,7 +77,7 @@ def _put_highest_first(keys: Longs, size: int, k: int) -> None:
         low, high = (split, high) if split <= k else (low, split)
 
 
-@kernel
+@subroutine
 def offer(heap: Longs, size: Any, key: int) -> Any:
     """Keeps a key if it is among the highest. Returns the heap's new size."""
     if size < len(heap):
@@ -89,7 +88,7 @@ def offer(heap: Longs, size: Any, key: int) -> Any:
     return size
 
 
-@kernel
+@subroutine
 def write_in_order(keys: Longs, size: Any, columns: Ints, scores: Floats) -> None:
     """Best first, by a heap sort."""
     for place in range(size):
@@ -99,7 +98,7 @@ def write_in_order(keys: Longs, size: Any, columns: Ints, scores: Floats) -> Non
         replace_least(keys, place, keys[place])
 
 
-@kernel
+@subroutine
 def _reached_by(k: int, values: Floats, count: int) -> np.float32:
     """A value that k of them reach, and seldom many more: about the kth highest of the maxima of some groups."""
     floor, groups = np.float32(-np.inf), LANES * (GROUPS_A_PLACE * k // LANES + 4)
@@ -130,7 +129,7 @@ def _reached_by(k: int, values: Floats, count: int) -> np.float32:
 SCRAMBLE, UNSCRAMBLE, LOW_BITS = 0x9E3779B1, 0x0E8B2F51, 0xFFFFFFFF
 
 
-@kernel
+@subroutine
 def order_key(score: np.float32, column: Any) -> int:
     """One integer that orders as (score, scrambled column) does."""
     bits: Any = np.float32(score).view(np.int32)
@@ -138,17 +137,17 @@ def order_key(score: np.float32, column: Any) -> int:
     return (ordered << 32) | ((column * SCRAMBLE) & LOW_BITS)
 
 
-@kernel
+@subroutine
 def column_of(key: int) -> int:
     return ((key & LOW_BITS) * UNSCRAMBLE) & LOW_BITS
 
 
-@kernel
+@subroutine
 def score_of(key: int) -> np.float32:
     return np.int32(key >> 32 if key >= 0 else (key >> 32) ^ 0x7FFFFFFF).view(np.float32)
 
 
-@kernel
+@subroutine
 def push(heap: Longs, size: int, key: int) -> None:
     place = size
     while place > 0 and heap[(place - 1) >> 1] > key:
@@ -157,7 +156,7 @@ def push(heap: Longs, size: int, key: int) -> None:
     heap[place] = key
 
 
-@kernel
+@subroutine
 def replace_least(heap: Longs, size: int, key: int) -> None:
     place = 0
     while 2 * place + 1 < size:
