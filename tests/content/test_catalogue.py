@@ -123,7 +123,7 @@ def test_matching_names_its_mistakes(films):
 
 def test_shared(films):
     assert set(films.shared(0, 1)) == {"Comedy", "Animation", "colour"}
-    assert Catalogue.of(IDS, facts(FILMS["item", "title"])).shared(0, 2) == ("1995", "the same year")
+    assert Catalogue.of(IDS, facts(FILMS["item", "title"])).shared(0, 2) == ()
     assert films.shared(2, 3) == ()
 
 
@@ -149,7 +149,7 @@ def test_updates_replace_only_the_cells_given(films, seed):
 def test_updates_as_json_gives_them(films):
     given = {"item": [5], "Title": [1917], "genres": [["War"]], "minutes": ["119.5"], "added": ["2021-05-06"]}
     added = films.updated(IDS.extended([5]), facts(pl.DataFrame(given | {"emb": [[1, 2]], "price": [None]})))
-    assert added.table.row(4) == ("1917", "War", 119.5, None, None, "2021-05-06", None)
+    assert added.table.row(4) == ("1917", "War", 119.5, None, None, date(2021, 5, 6), None)
     assert added.matching("genres", "war")[4]
 
 
@@ -177,7 +177,7 @@ def test_unsound_catalogues_are_noticed(films):
 
 
 @pytest.mark.parametrize("height", [0, 1])
-def test_pitfall_19_hardly_any_facts(height):
+def test_hardly_any_facts_give_no_features(height):
     catalogue = Catalogue.of(IDS, facts(FILMS.head(height), TAGS.head(height)))
     assert catalogue.is_sound()
     assert catalogue.features.shape == (4, 0)

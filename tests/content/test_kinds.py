@@ -7,7 +7,7 @@ import pytest
 from recblend.data.catalogue import Catalogue, Facts
 from recblend.data.content.cells import MAX_TEXT
 from recblend.data.ids import Ids
-from recblend.errors import DataError, LimitError, SettingError
+from recblend.errors import DataError, LimitError, RecblendWarning, SettingError
 
 N = 40
 WORDS = "river stone light paper winter garden engine market silver harbour signal forest".split()  # noqa: SIM905
@@ -41,6 +41,15 @@ def terms(block, row):
         ("x", [["Action", "Comedy"], []] * 20, "list"),
         ("x", [[3, 17], [4]] * 20, "list"),
         ("x", ["[3, 17]", "[4]"] * 20, "list"),
+        ("x", [[38.5, 39.0, 40.0], [41.0, 42.5]] * 20, "list"),
+        ("x", [[0.5, 1.0, 2.0], [0.25, 1.0]] * 20, "list"),
+        ("x", [" ".join(rng.permutation(WORDS[:6])[: 1 + n % 3]) for n in range(N)], "list"),
+        ("x", [f"{n} {7 * n}" for n in range(N)], "list"),
+        ("x", ["dark blue", "blue", "dark red", "light red", "red"] * 8, "category"),
+        ("flags", ["True", "false"] * 20, "flag"),
+        ("flags", ["yes", "no"] * 20, "flag"),
+        ("stock", range(N), "ignore"),
+        ("Gross margin", FLOATS[:, 0], "ignore"),
         ("keywords", ["time travel|robots", "heist"] * 20, "tags"),
         ("abstract", SENTENCES, "text"),
         ("description", [f"{WORDS[n % 12]} mug no {n}" for n in range(N)], "title"),
@@ -141,9 +150,10 @@ def test_kinds_can_be_given():
         catalogue_of(columns, kinds={"secret": "number"})
 
 
-def test_vectors_of_different_lengths_are_refused():
-    with pytest.raises(DataError, match="differ in length, from 2 to 3"):
-        catalogue_of({"x": [[0.5, 1], [0.5, 1, 2]]})
+def test_a_vector_of_another_length_is_left_out_with_a_warning():
+    with pytest.warns(RecblendWarning, match="vectors of 5 numbers.*left out: 1"):
+        catalogue = catalogue_of({"x": [*FLOATS.tolist(), [0.5, 1.0]]})
+    assert catalogue.blocks[0].vectors.any(axis=1).tolist() == [True] * N + [False]
 
 
 def test_limit_on_the_length_of_text():

@@ -1,7 +1,7 @@
 """What is known of items, or of users, apart from their events."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
@@ -12,14 +12,15 @@ import polars as pl
 from recblend.arrays import Flags, Floats, Ints
 from recblend.data.content.block import DERIVED, Block
 from recblend.data.content.blocks import blocks_of, rewritten
-from recblend.data.content.cells import Facts, cells_of, merged, rows_of
+from recblend.data.content.cells import Facts, cells_of, list_types, merged, rows_of, spelled
+from recblend.data.content.columns import Column
 from recblend.data.content.kinds import checked_kinds, kinds_of
 from recblend.data.content.numbers import NumberBlock
 from recblend.data.content.rows import rows_per_column, side_by_side, with_columns, with_rows
-from recblend.data.content.table import Finder, with_values
+from recblend.data.content.table import shown, with_values
 from recblend.data.content.terms import TermBlock
 from recblend.data.ids import Ids, tidy_ids
-from recblend.errors import RecblendWarning
+from recblend.errors import RecblendWarning, SettingError
 from recblend.kernels.sparse import Sparse
 from recblend.record import Record
 
@@ -27,7 +28,6 @@ __all__ = ["Catalogue", "Facts"]
 
 MAX_FEATURES = 20_000
 MOST_SHARED = 3
-LISTED = ("category", "list", "tags")
 
 
 class ColumnNote(NamedTuple):
@@ -38,7 +38,7 @@ class ColumnNote(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Catalogue(Record):
-    table: pl.DataFrame  # one row for each id, in the ids' order: shown beside lists, and matched by `where`
+    table: pl.DataFrame  # one row for each id, in the ids' order: shown beside lists; filters read it through `typed`
     features: Sparse  # one row for each id; columns run from common to rare and keep their meaning in `updated`
     blocks: tuple[Block, ...]
     feature_blocks: Annotated[Ints, "features"]  # the block that each feature comes from
@@ -50,11 +50,13 @@ class Catalogue(Record):
         cls, ids: Ids, facts: Sequence[Facts] = (), kinds: Mapping[str, str] | None = None, embed: str | None = None
     ) -> Catalogue:
         """`kinds` settles what some columns hold. `embed` names a sentence encoder, on a hub or in a folder."""
-        given = checked_kinds(kinds)
+        names = [name for table in facts for name in table.columns.columns]
+        given = {spelled(name, names) or name: kind for name, kind in checked_kinds(kinds).items()}
         columns = cells_of(ids, facts, given)
         found = kinds_of(columns, given)
-        shown = [name for name, cells in columns.items() if not cells["value"].dtype.is_nested()]
-        table = pl.DataFrame({name: merged(columns[name], len(ids), found[name]) for name in shown})
+        lists = list_types(facts, list(columns))
+        plain = {name: cells for name, cells in columns.items() if not cells["value"].dtype.is_nested()}
+        table = pl.DataFrame({name: shown(name, plain[name], len(ids), found[name], lists.get(name)) for name in plain})
         blocks = blocks_of(columns, found, table, len(ids), embed)
         return cls._learned(table, blocks, _remarks(columns, blocks), len(ids))
 
@@ -90,9 +92,28 @@ class Catalogue(Record):
         notes = [ColumnNote(block.name, block.kind, block.summary()) for block in self.blocks if block.kind != "pairs"]
         return notes + [ColumnNote(name, "ignore", "not content") for name in self.table.columns if name not in used]
 
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """Of each column. One that is no content is "ignore"."""
+        made = [block for block in self.blocks if block.kind not in DERIVED]
+        of_content = {source: block.kind for block in made for source in block.sources}
+        return dict.fromkeys(self.table.columns, "ignore") | of_content
+
+    @property
+    def filter_columns(self) -> list[str]:
+        """The table's columns, and the year in titles."""
+        return list(self._columns)
+
+    def typed(self, column: str) -> pl.Series:
+        """A column as numbers, booleans, dates, times in UTC, lists or text.
+
+        It stays the same object through updates that change neither it nor the number of rows.
+        """
+        return self._column(column).typed
+
     def matching(self, column: str, values: Any) -> Flags:
         """The rows that have this value, or any of these, in the column."""
-        return self._finder.matching(column, values)
+        return self._column(column).matching(values)
 
     def shared(self, item: int, other: int) -> tuple[str, ...]:
         """The few most telling things that two items have in common."""
@@ -108,24 +129,28 @@ class Catalogue(Record):
         height = len(ids)
         if height == len(self) and not facts:
             return self
-        columns = cells_of(ids, facts, self._kinds)
-        table = (
-            pl.concat([self.table, self.table.clear(height - len(self))], rechunk=True)
-            if self.table.width
-            else self.table
-        )
-        for name, cells in columns.items():
-            if name not in self._kinds:
-                note = f"The column '{name}' was not there in training. It is shown, but counts only after retraining."
-                warnings.warn(note, RecblendWarning, stacklevel=2)
-            if not cells["value"].dtype.is_nested() and self._kinds.get(name) != "vector":
-                table = with_values(table, name, self._kinds.get(name, "list"), cells, height)
-        blocks = tuple(rewritten(block, columns, self._kinds, table, height) for block in self.blocks)
-        rows = np.unique(np.concatenate([np.empty(0, np.int32), *map(rows_of, columns.values())]))
-        matrices = [block.features(rows) for block in blocks]
-        kept = _starts(matrices)[self.feature_blocks] + self.feature_columns
-        features = with_rows(self.features, height, rows, with_columns(side_by_side(matrices, len(rows)), kept))
-        return replace(self, table=table, features=features, blocks=blocks, remarks=self._remarks_after(columns))
+        columns = cells_of(ids, facts, self.kinds, strict=True)
+        table = self._table_with(columns, facts, height)
+        blocks = tuple(rewritten(block, columns, self.kinds, table, height) for block in self.blocks)
+        content = [cells for name, cells in columns.items() if self.kinds.get(name, "ignore") != "ignore"]
+        features = self.features
+        if content or height > len(self):
+            rows = np.unique(np.concatenate([np.empty(0, np.int32), *map(rows_of, content)]))
+            matrices = [block.features(rows) for block in blocks]
+            kept = _starts(matrices)[self.feature_blocks] + self.feature_columns
+            features = with_rows(features, height, rows, with_columns(side_by_side(matrices, len(rows)), kept))
+        changed = replace(self, table=table, features=features, blocks=blocks, remarks=self._remarks_after(columns))
+        return self._passing_caches_to(changed, columns)
+
+    def with_cells(self, rows: Ints, columns: pl.DataFrame) -> Catalogue:
+        """With these cells in the table, for showing and filtering. Content stays as it is, so this is cheap."""
+        # The positions serve as ids, which spares a search among all ids.
+        positions = pl.Series(rows, dtype=pl.Int64)
+        touched, facts = Ids.of(positions), [Facts(positions, columns)]
+        places = touched.values.cast(pl.Int32)
+        found = cells_of(touched, facts, self.kinds, strict=True)
+        found = {name: cells.with_columns(row=places.gather(cells["row"])) for name, cells in found.items()}
+        return self._passing_caches_to(replace(self, table=self._table_with(found, facts, len(self))), found)
 
     def without_remarks(self, users: pl.Series, items: pl.Series) -> Catalogue:
         """Less whatever each of these users wrote about the item beside them (positions of items; users' ids)."""
@@ -156,17 +181,42 @@ class Catalogue(Record):
         return remarks_fit and bool(((columns >= 0) & (columns < widths[owners])).all())
 
     @cached_property
-    def _kinds(self) -> dict[str, str]:
-        made = [block for block in self.blocks if block.kind not in DERIVED]
-        return dict.fromkeys(self.table.columns, "ignore") | {
-            one: block.kind for block in made for one in block.sources
-        }
+    def _columns(self) -> dict[str, Column]:
+        lists = [block for block in self.blocks if isinstance(block, TermBlock) and block.kind in ("list", "tags")]
+        separators = {block.name: block.separator for block in lists}
+        columns = {one.name: Column(one, self.kinds[one.name], separators.get(one.name)) for one in self.table}
+        for block in self.blocks:
+            if isinstance(block, NumberBlock) and block.kind == "year":
+                years = pl.Series(block.name, block.values, nan_to_null=True).cast(pl.Int64)
+                columns.setdefault(block.name, Column(years, "number"))
+        return columns
 
-    @cached_property
-    def _finder(self) -> Finder:
-        listed = [block for block in self.blocks if isinstance(block, TermBlock) and block.kind in LISTED]
-        years = {one.name: one.values for one in self.blocks if isinstance(one, NumberBlock) and one.kind == "year"}
-        return Finder(pl.DataFrame(self.table.to_dict() | years), {block.name: block.separator for block in listed})
+    def _column(self, name: str) -> Column:
+        found = spelled(str(name), self.filter_columns)
+        if found is None:
+            columns = f"The columns are: {', '.join(self.filter_columns)}." if self.table.width else "Give --items."
+            raise SettingError(f"The items have no column {name!r} to filter by. {columns}")
+        return self._columns[found]
+
+    def _passing_caches_to(self, changed: Catalogue, names: Collection[str]) -> Catalogue:
+        """Lets `changed` keep what filters have worked out about the columns that are not among `names`."""
+        if len(changed) == len(self):
+            stale = {*names, "year"} if self.title_column in names else names
+            changed._columns.update((name, column) for name, column in self._columns.items() if name not in stale)
+        return changed
+
+    def _table_with(self, columns: Mapping[str, pl.DataFrame], facts: Sequence[Facts], height: int) -> pl.DataFrame:
+        table, lists = self.table, list_types(facts, list(columns))
+        if table.width and height > len(self):
+            table = pl.concat([table, table.clear(height - len(self))], rechunk=True)
+        for name, cells in columns.items():
+            if name not in self.kinds:
+                note = f"The column '{name}' was not there in training. It is shown, but counts only after retraining."
+                warnings.warn(note, RecblendWarning, stacklevel=3)
+            if not cells["value"].dtype.is_nested() and self.kinds.get(name) != "vector":
+                kind = self.kinds.get(name) or ("list" if cells["row"].is_duplicated().any() else "ignore")
+                table = with_values(table, name, kind, cells, height, lists.get(name))
+        return table
 
     def _remarks_after(self, columns: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
         remarks = self.remarks

@@ -7,17 +7,17 @@ import polars as pl
 
 from recblend.arrays import Ints
 from recblend.data.content.block import Block
-from recblend.data.content.cells import rows_of
+from recblend.data.content.cells import as_text, rows_of
 from recblend.data.content.embedding import pinned
 from recblend.data.content.kinds import separator_of
 from recblend.data.content.numbers import YEAR, NumberBlock
 from recblend.data.content.terms import UNSPACED, TermBlock
+from recblend.data.content.values import TRUE
 from recblend.data.content.vectors import VectorBlock
 from recblend.errors import DataError
 
 DATED_SHARE = 0.3  # of titles that must end in a year for it to be a column of its own
 SHORT_TEXT = 200  # bytes
-YES = ["1", "1.0", "true", "yes"]
 
 
 def blocks_of(
@@ -90,15 +90,14 @@ def _has_years(titles: pl.Series) -> bool:
 
 def _raised(flags: pl.DataFrame) -> pl.DataFrame:
     """Columns of yes and no are one list, of the names of those that say yes."""
+    flags = pl.DataFrame([as_text(column) for column in flags])
     names = [
-        pl.when(pl.nth(n).cast(pl.String).str.to_lowercase().is_in(YES)).then(pl.lit(name))
-        for n, name in enumerate(flags.columns)
+        pl.when(pl.nth(n).str.to_lowercase().is_in(TRUE)).then(pl.lit(name)) for n, name in enumerate(flags.columns)
     ]
     return _cells(flags.select(pl.concat_str(names, separator="|", ignore_nulls=True)).to_series())
 
 
 def _prose(texts: pl.DataFrame) -> pl.DataFrame:
-    joined = pl.concat_str(
-        pl.all().cast(pl.String).str.replace_all("|", ", ", literal=True), separator=". ", ignore_nulls=True
-    )
+    texts = pl.DataFrame([as_text(column) for column in texts])
+    joined = pl.concat_str(pl.all().str.replace_all("|", ", ", literal=True), separator=". ", ignore_nulls=True)
     return _cells(texts.select(joined).to_series().replace("", None))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,15 +11,17 @@ import numpy as np
 import polars as pl
 
 from recblend.arrays import Ints
+from recblend.data.content.values import NUMBER
 from recblend.data.ids import Ids, tidy_ids
-from recblend.errors import DataError, LimitError
+from recblend.errors import DataError, LimitError, RecblendWarning
 
 MAX_TEXT = 1_000_000  # characters in one cell
 SHORTEST_RUN = 4  # of numbered columns that make a vector
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+SURE_VECTOR = 8  # numbers in a list; shorter lists may be sizes or prices
 WRITTEN_NUMBERS = rf"^([\[({{]\s*({NUMBER}[\s,;]+)*({NUMBER})?\s*[\])}}]|{NUMBER}([\s,;|]+{NUMBER}){{3,}})$"
-NAME_IN_JSON = r"""["']name["']: ?("[^"]*"|'[^']*')"""  # in a list of objects
+NAME_IN_JSON = r"""["']name["']: ?("[^"]*"|'[^']*')"""  # in an object, or a list of them
 PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)  # to Polars
+TYPE_SUFFIX = re.compile(r"(?i):(token|float|int|long|double|string|boolean|date|datetime)(_seq|\[\])?$")  # in a header
 VECTOR = pl.List(pl.Float32)
 
 
@@ -31,8 +34,13 @@ class Facts:
     authors: pl.Series | None = None  # the user who wrote each row, as in a table of tags
 
 
-def cells_of(ids: Ids, facts: Sequence[Facts], kinds: Mapping[str, str]) -> dict[str, pl.DataFrame]:
-    """Every column's cells in the order of rows, the empty ones too. `kinds` are those that are settled."""
+def cells_of(
+    ids: Ids, facts: Sequence[Facts], kinds: Mapping[str, str], strict: bool = False
+) -> dict[str, pl.DataFrame]:
+    """Every column's cells in the order of rows, the empty ones too. `kinds` are those that are settled.
+
+    A cell that does not suit a column of vectors is left out with a warning, or with `strict` kept, to be refused.
+    """
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
     for table in facts:
         for name in filter(PATTERN.fullmatch, table.columns.columns):
@@ -45,14 +53,26 @@ def cells_of(ids: Ids, facts: Sequence[Facts], kinds: Mapping[str, str]) -> dict
             values = _plain(column, kinds.get(name))
             _check_length(values, table.ids, kinds.get(name))
             parts[name].append(keys.with_columns(value=values).filter(pl.col("row") >= 0))
+    for name, frames in parts.items():
+        if any(frame["value"].dtype == VECTOR for frame in frames) and not (strict and name in kinds):
+            parts[name] = _vectors_or_lists(name, frames, is_settled=name in kinds)
     return {name: _stacked(name, frames).sort("row") for name, frames in parts.items()}
 
 
 def spelled(name: str, names: Sequence[str]) -> str | None:
-    """The one of `names` that is meant, with letter case and stray spaces forgiven."""
+    """The one of `names` that is meant, with letter case, stray spaces and a header's type forgiven."""
     if name in names:
         return name
-    return next((one for one in names if one.strip().casefold() == name.strip().casefold()), None)
+    wanted = TYPE_SUFFIX.sub("", name.strip()).casefold()
+    return next((one for one in names if TYPE_SUFFIX.sub("", one.strip()).casefold() == wanted), None)
+
+
+def list_types(facts: Sequence[Facts], names: Sequence[str]) -> dict[str, pl.DataType]:
+    """The types of those among `names` that every table with a value for them gave as lists."""
+    types = defaultdict(list)
+    for column in (column for table in facts for column in table.columns if column.count()):
+        types[spelled(column.name, names) or column.name].append(column.dtype)
+    return {name: found[0] for name, found in types.items() if all(one == pl.List for one in found)}
 
 
 def rows_of(cells: pl.DataFrame) -> Ints:
@@ -60,7 +80,11 @@ def rows_of(cells: pl.DataFrame) -> Ints:
 
 
 def as_text(values: pl.Series) -> pl.Series:
-    """Whole numbers have one spelling, whatever their type."""
+    """Whole numbers have one spelling, whatever their type. A list is written with `|`."""
+    if values.dtype == pl.List:
+        texts = values.cast(pl.List(pl.String))
+        is_float = values.dtype in (pl.List(pl.Float32), pl.List(pl.Float64))
+        return (texts.list.eval(pl.element().str.strip_suffix(".0")) if is_float else texts).list.join("|")
     text = values.cast(pl.String)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
 
@@ -108,7 +132,7 @@ def _plain(values: pl.Series, kind: str | None) -> pl.Series:
     if isinstance(values.dtype, pl.List) and not values.dtype.inner.is_nested():
         if values.dtype.inner.is_numeric() and (kind == "vector" if kind else _are_vectors(values)):
             return values.cast(VECTOR)
-        values = values.cast(pl.List(pl.String)).list.join("|")
+        values = as_text(values)
     elif values.dtype.is_nested():
         dumps = [None if one is None else json.dumps(one, ensure_ascii=False, default=str) for one in values.to_list()]
         values = pl.Series(values.name, dumps, pl.String)
@@ -122,7 +146,7 @@ def _plain(values: pl.Series, kind: str | None) -> pl.Series:
     if values.dtype == pl.Binary:
         return values.bin.encode("hex")
     texts = values.cast(pl.String).str.strip_chars().replace("", None)
-    if texts.str.contains(r"^\[(\{|\]$)").all() and texts.str.contains(NAME_IN_JSON).any():
+    if texts.str.contains(r"^\[?\{|^\[\]$").all() and texts.str.contains(NAME_IN_JSON).any():
         names = texts.str.extract_all(NAME_IN_JSON).list.eval(pl.element().str.extract(NAME_IN_JSON))
         return names.list.eval(pl.element().str.strip_chars("\"'")).list.join("|").replace("", None)
     if kind == "vector" or (kind is None and texts.str.contains(WRITTEN_NUMBERS).all()):
@@ -137,9 +161,40 @@ def _plain(values: pl.Series, kind: str | None) -> pl.Series:
 def _are_vectors(lists: pl.Series) -> bool:
     """Lists of whole numbers are of categories' ids, unless all have one length and some repeat a number."""
     lists = lists.filter(lists.list.len() > 0)
-    if (lists.explode() % 1 != 0).any():
-        return True
+    numbers = lists.explode()
+    if (numbers % 1 != 0).any():
+        return (numbers < 1).any() or (lists.list.len() >= SURE_VECTOR).any()
     return lists.list.len().n_unique() == 1 and (lists.list.n_unique() < lists.list.len()).any()
+
+
+def _vectors_or_lists(name: str, frames: list[pl.DataFrame], is_settled: bool) -> list[pl.DataFrame]:
+    """Vectors, if most cells hold one of the same length. Else short lists of numbers, such as sizes."""
+    read = [_as_vectors(frame["value"]) for frame in frames]
+    lengths = pl.concat(read).list.len()
+    lengths = lengths.filter(lengths > 0)
+    if lengths.is_empty():
+        return frames
+    size = lengths.mode().sort()[-1]
+    empty = sum((vectors.list.len() == 0).sum() for vectors in read)
+    filled = sum(frame["value"].count() for frame in frames) - empty
+    odd = filled - (lengths == size).sum()
+    if not is_settled and odd > 0.1 * filled and (size < SURE_VECTOR or len(lengths) < filled / 2):
+        return [frame.with_columns(_plain(frame["value"], "list")) for frame in frames]
+    if odd:
+        note = f"The column '{name}' holds vectors of {size} numbers. Its cells that do not are left out: {odd:,}."
+        warnings.warn(note, RecblendWarning, stacklevel=2)
+    fitting = pl.when(pl.col("value").list.len() == size).then("value")
+    return [
+        frame.with_columns(value=vectors).with_columns(fitting) for frame, vectors in zip(frames, read, strict=True)
+    ]
+
+
+def _as_vectors(values: pl.Series) -> pl.Series:
+    if values.dtype == VECTOR:
+        return values
+    texts = values.cast(pl.String)
+    texts = texts.set(~texts.str.contains(r"^[-+\d\s.,;|eE\[\](){}]*$").fill_null(False), None)
+    return texts.str.extract_all(NUMBER).cast(VECTOR)
 
 
 def _check_length(values: pl.Series, ids: pl.Series, kind: str | None) -> None:

@@ -9,12 +9,14 @@ import polars as pl
 
 from recblend.arrays import Doubles, Floats, Ints
 from recblend.data.content.block import EVERY_ROW, Block
-from recblend.data.content.cells import NUMBER, merged
+from recblend.data.content.cells import merged
 from recblend.data.content.rows import side_by_side
+from recblend.data.content.values import as_numbers
 from recblend.errors import DataError
 from recblend.kernels.sparse import Sparse, bounds_of
 
 BINS = (4, 12, 48)  # Wide bins carry trends, and narrow ones what is particular to a value.
+LARGEST = 1e100  # Any larger number counts as missing.
 YEAR = r"[(\[]((?:18|19|20)\d\d)(?:[-–]\d*\s?)?[)\]]\s*$"  # noqa: RUF001
 DATE = r"^(\d{4}-\d\d-\d\d([T ].*)?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})$"
 
@@ -61,21 +63,8 @@ class NumberBlock(Block):
     def summary(self) -> str:
         return f"{self.quantiles[0]:g} to {self.quantiles[-1]:g}"
 
-    def shared(self, row: int, other: int) -> list[tuple[float, str]]:
-        if not abs(self.standardised[row] - self.standardised[other]) < 0.15:
-            return []
-        return [(1.0, f"{'the same' if self.values[row] == self.values[other] else 'a similar'} {self.name}")]
-
     def is_sound(self) -> bool:
         return len(self.quantiles) == BINS[-1] + 1 and bool(np.isfinite(self.quantiles).all())
-
-
-def as_numbers(values: pl.Series) -> pl.Series:
-    """Null for what is no number. An amount of money is one."""
-    if values.dtype == pl.String:
-        amounts = values.str.replace_all(r"^\p{Sc}\s?|\s?[\p{Sc}%]$", "").str.replace_all(r",(\d{3})\b", "${1}")
-        values = amounts.str.extract(f"^({NUMBER})$")
-    return values.cast(pl.Float64, strict=False)
 
 
 def _read(kind: str, cells: pl.DataFrame, height: int) -> Doubles:
@@ -87,7 +76,7 @@ def _read(kind: str, cells: pl.DataFrame, height: int) -> Doubles:
         days = text.str.head(10).str.to_date("%Y-%m-%d", strict=False).cast(pl.Float64)
         values = (1970 + days / 365.2425).fill_null(text.str.extract(r"\b(\d{4})\b").cast(pl.Float64, strict=False))
     numbers = as_numbers(values).fill_null(np.nan).to_numpy()
-    return np.where(np.abs(numbers) < 1e100, numbers, np.nan)
+    return np.where(np.abs(numbers) < LARGEST, numbers, np.nan)
 
 
 def _bins(values: Doubles, knots: Doubles) -> Sparse:

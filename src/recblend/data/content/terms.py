@@ -1,5 +1,6 @@
 """Categories, lists, tags and text, as counts of terms."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
@@ -10,6 +11,7 @@ from recblend.arrays import Floats, Ints
 from recblend.data.content.block import EVERY_ROW, Block
 from recblend.data.content.cells import as_text
 from recblend.data.content.rows import rows_per_column, with_rows
+from recblend.data.content.values import members
 from recblend.kernels.sparse import Sparse
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -22,6 +24,14 @@ STOP_WORDS = (  # noqa: SIM905
 ).split()
 WHOLE_VALUES = ("category", "list", "flag")
 VALUE = pl.col("value")
+# What a customer would not name as something that two items share: figures, codes, scraps and placeholders.
+NOT_A_WORD = re.compile(
+    r"^[\W\d_]*$|^[a-z]{1,2}$|^[A-Za-z]$|^(?!\d+s$)\S*\d\S*\d\S*$|^\w+_\w+$"
+    r"|(?i:^(true|false|yes|no|none|null|nan|n/a|unknown|others?|misc(ellaneous)?|default( title)?"
+    r"|uncategori[sz]ed|\(no .*\))$)"
+)
+BOOKKEEPING = r"(?i)status|currency|warehouse|supplier|visibility|tax[\W_]"  # names of columns
+ENOUGH_ROWS, IDF_OF_MOST = 20, 1 + np.log(1 / 0.6)  # A term that 60% of the rows have says nothing of any two.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,20 +83,26 @@ class TermBlock(Block):
         return f"{len(self.vocabulary):,} {'terms' if self.spellings is None else 'values'}"
 
     def shared(self, row: int, other: int) -> list[tuple[float, str]]:
+        if self.kind == "pairs" or re.search(BOOKKEEPING, self.name):  # Pairs lack their stop words, and read badly.
+            return []
         common = np.intersect1d(self.counts.row(row)[0], self.counts.row(other)[0], assume_unique=True).tolist()
+        if len(self) >= ENOUGH_ROWS:
+            common = [term for term in common if self.idf[term] > IDF_OF_MOST]
         if self.spellings is not None:
             # A category was chosen to describe the item, so it says more than a word that is as rare.
-            return [(float(self.idf[term]) + 4, self.spellings[term]) for term in common]
-        if self.kind == "pairs":  # Their stop words are gone, so they read badly.
-            return []
+            labels = [(float(self.idf[term]) + 4, self._label(self.spellings[term])) for term in common]
+            return [(weight, label) for weight, label in labels if not NOT_A_WORD.search(label)]
         words = [(float(self.idf[term]), self.vocabulary[term]) for term in common]
         phrases = [f" {word} " for _, word in words if " " in word]
         return [
             (idf, word)
             for idf, word in words
-            if (len(word) > 2 or not word.isascii())
-            and (" " in word or not any(f" {word} " in phrase for phrase in phrases))
+            if not NOT_A_WORD.search(word) and (" " in word or not any(f" {word} " in phrase for phrase in phrases))
         ]
+
+    def _label(self, spelling: str) -> str:
+        """A flag goes by its column's name: `is_gluten_free` gives "gluten free"."""
+        return re.sub(r"^(is|has) ", "", words_in_name(spelling)) if self.kind == "flag" else spelling
 
     def is_sound(self) -> bool:
         texts = [self.vocabulary] if self.spellings is None else [self.vocabulary, self.spellings]
@@ -119,12 +135,15 @@ def folded(text: pl.Expr) -> pl.Expr:
     return beyond_ascii.str.normalize("NFKC").fill_null(text).str.to_lowercase()
 
 
+def words_in_name(name: str) -> str:
+    """`imdbId` and `IMDB_ID` give "imdb id"."""
+    spaced = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
+    return re.sub(r"^([it]mdb|item|movie|product|book|user)(id|name|title)$", r"\1 \2", spaced)
+
+
 def parts_of(cells: pl.DataFrame, separator: str) -> pl.DataFrame:
-    """A row for each member of each list, which may be written as in JSON or Python."""
-    unquoted = VALUE.str.strip_chars("[]").str.replace_all(r"""^['"]|['"]$""", "")
-    members = unquoted.str.replace_all(r"""['"]?\s*,\s*['"]|['"]\s*,""", "|")
-    text = pl.when(VALUE.str.starts_with("[") & VALUE.str.ends_with("]")).then(members).otherwise(VALUE)
-    parts = cells.select("row", text.str.replace_all(separator, "|", literal=True).str.split("|")).explode("value")
+    """A row for each member of each list."""
+    parts = cells.select("row", members(VALUE, separator)).explode("value")
     return parts.with_columns(VALUE.str.strip_chars()).filter(VALUE != "")
 
 
