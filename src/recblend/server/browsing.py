@@ -11,14 +11,19 @@ from recblend.data.content.terms import TermBlock
 from recblend.data.dataset import Dataset
 from recblend.server.answers import Answer, Job
 from recblend.server.live import Live
-from recblend.server.messages import MAX_ID, MAX_LIST, K, Request
+from recblend.server.messages import MAX_ID, MAX_K, MAX_LIST, K, PathId, Request
+from recblend.server.search import search_items
 
 MOST_FACETS, MOST_VALUES = 4, 60
 
 
 class Search(Request):
-    q: Annotated[str, Field(max_length=MAX_ID, description="Words that must all be there")] = ""
+    q: Annotated[str, Field(max_length=MAX_ID, description="The start of an id, or words of a title")] = ""
     k: K = 10
+
+
+class ItemSearch(Search):
+    item: list[PathId] = Field(default=[], max_length=MAX_K, description="Just these items, in place of q. Repeatable")
 
 
 def about_job(live: Live) -> Job:
@@ -49,14 +54,12 @@ def _facets(data: Dataset) -> dict[str, list[str]]:
     return dict(sorted(facets.items(), key=lambda facet: len(facet[1]) == MOST_VALUES)[:MOST_FACETS])
 
 
-def items_job(live: Live, search: Search) -> Job:
+def items_job(live: Live, search: ItemSearch) -> Job:
     data, shelf, available = live.data, live.shelf, live.available
 
     def answer() -> Answer:
-        matching = shelf.search(search.q).to_numpy()
-        found = np.flatnonzero(matching if available is None else matching & available)
-        best = found[np.argsort(-data.histories.item_counts[found], kind="stable")[: search.k]]
-        return {"items": shelf.cards(best.tolist(), details=True)}
+        found = data.items.find(search.item) if search.item else search_items(data, search.q, available)[: search.k]
+        return {"items": shelf.cards(found[found >= 0].tolist(), details=True)}
 
     return answer
 

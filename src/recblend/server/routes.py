@@ -104,8 +104,8 @@ async def describe_model(service: Served) -> Response:
 
 
 @router.get("/v1/items", response_model=dict[str, list[messages.Item]], tags=["browsing"])
-async def search_items(service: Served, search: Annotated[browsing.Search, Query()]) -> Response:
-    """Items by words of their title or id; those with the most events come first."""
+async def search_items(service: Served, search: Annotated[browsing.ItemSearch, Query()]) -> Response:
+    """Items by their title, or else their id. The closest matches come first, then those with the most events."""
     return JsonResponse(await service.run(lambda live: browsing.items_job(live, search)))
 
 

@@ -1,12 +1,10 @@
 """The catalogue as answers show it. Plain lists, because one request cannot afford a frame."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from recblend.data.content.terms import folded
 from recblend.data.dataset import Dataset
 from recblend.data.ids import as_numbers
 
@@ -44,17 +42,6 @@ class Shelf:
                 card["details"] = table.row(item, named=True) if table.width else {}
         return cards
 
-    def search(self, words: str) -> pl.Series:
-        """Whether each item's title or id has every word."""
-        wanted = pl.select(_plain(pl.lit(words))).item().split()
-        matches = [pl.first().str.contains(word, literal=True) for word in ["", *wanted]]
-        return self._searchable.select(pl.all_horizontal(matches)).to_series()
-
-    @cached_property
-    def _searchable(self) -> pl.DataFrame:
-        parts = [self._texts] if self._titles is None else [self._titles, self._texts]
-        return pl.select(_plain(pl.concat_str(parts, separator=" ", ignore_nulls=True)))
-
 
 def _typed(ids: Iterable[str], numbered: bool) -> list[Any]:
     """Each as a number where ids are numbers, so that one odd id does not turn all the others into text."""
@@ -63,8 +50,3 @@ def _typed(ids: Iterable[str], numbered: bool) -> list[Any]:
         return texts.to_list()
     pairs = zip(texts.to_list(), as_numbers(texts).to_list(), strict=True)
     return [text if number is None else number for text, number in pairs]
-
-
-def _plain(text: pl.Expr) -> pl.Expr:
-    """Without case or accents."""
-    return folded(text).str.normalize("NFD").str.replace_all(r"\p{Mn}", "")
