@@ -17,6 +17,7 @@ from samples import sample_dataset, sample_frames
 from xxhash import xxh3_128
 
 import recblend as rb
+from recblend.storage import model_file
 
 HERE = Path(__file__).parent
 
@@ -179,3 +180,47 @@ def test_any_data_survives_saving_and_loading(seed, tmp_path):
     assert_frame_equal(loaded.recommend(explain=True, k=2), rec.recommend(explain=True, k=2), check_exact=True)
     loaded.save(tmp_path / "second")
     assert_frame_equal(rb.Recommender.load(tmp_path / "second").recommend(), rec.recommend(), check_exact=True)
+
+
+def test_copying_over_the_file_does_not_change_a_loaded_model(rec, path, tmp_path):
+    loaded = rb.Recommender.load(path)
+    rb.train(sample_dataset(seed=4), "als").save(tmp_path / "other")
+    for content in (tmp_path / "other").read_bytes(), b"":
+        path.write_bytes(content)
+        assert_frame_equal(loaded.recommend(), rec.recommend())
+
+
+def test_copying_over_the_file_while_it_is_read_is_an_error_that_says_so(path, monkeypatch):
+    content = path.read_bytes()
+    monkeypatch.setattr(model_file, "check_record", lambda *_, **__: path.write_bytes(content[:-1]))
+    with pytest.raises(rb.ModelFileError, match="overwritten while"):
+        rb.Recommender.load(path)
+
+
+def test_a_file_too_large_for_memory_is_mapped_with_a_note(rec, path, monkeypatch):
+    monkeypatch.setattr(model_file, "SURELY_FITS", 0)
+    monkeypatch.setattr(model_file, "available_bytes", lambda: 1000)
+    with pytest.warns(rb.RecblendWarning, match="may not fit in memory"):
+        assert_frame_equal(rb.Recommender.load(path).recommend(), rec.recommend())
+
+
+def test_a_version_names_a_training_and_lasts_through_updates_and_saving(rec, path):
+    data = sample_dataset(n_users=12, n_items=30)
+    assert rb.train(data, rb.EASE(head=8)).version == rec.version == model_file.version_in(path)
+    assert rb.Recommender.load(path).update({"user": [1], "item": [101]}).version == rec.version
+    others = rb.train(data, rb.EASE(head=9)), rb.train(sample_dataset(n_users=13, n_items=30), rb.EASE(head=8))
+    assert rec.version not in [other.version for other in others]
+
+
+def test_a_users_class_keeps_its_stored_name_when_it_is_renamed(tmp_path):
+    @dataclass(frozen=True)
+    class Old(rb.Popular):
+        flair: int = 3
+
+    rb.train(sample_dataset(), Old(5)).save(tmp_path / "model")
+
+    @dataclass(frozen=True)
+    class New(rb.Popular, saved_as=f"{Old.__module__}.{Old.__qualname__}"):
+        flair: int = 3
+
+    assert rb.Recommender.load(tmp_path / "model").model == New(5)

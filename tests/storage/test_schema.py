@@ -1,15 +1,22 @@
 import inspect
 import pkgutil
 from collections import Counter
-from dataclasses import is_dataclass
+from dataclasses import dataclass, is_dataclass
 from importlib import import_module
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import recblend
+from recblend.arrays import Doubles
+from recblend.data.clock import Clock
 from recblend.record import Record
 from recblend.storage import schema
+from recblend.storage.format_1 import STORED_NAMES
+from recblend.storage.model_file import read_model, write_model
 
+RELEASED = Path(__file__).parent / "released-names.txt"
 INTERFACES = "__main__", "cli", "cluster", "report", "server"
 
 
@@ -28,7 +35,11 @@ def test_every_record_has_an_entry():
     for module in pkgutil.walk_packages(recblend.__path__, "recblend."):
         if module.name.split(".")[1] not in INTERFACES:
             import_module(module.name)
-    ours = [kind for kind in descendants(Record) if kind.__module__.startswith("recblend.")]
+    ours = [
+        kind
+        for kind in descendants(Record) - {Record}
+        if not kind.saved_as and kind.__name__ in vars(inspect.getmodule(kind))
+    ]
     concrete = [
         kind for kind in ours if is_dataclass(kind) and kind.__dataclass_fields__ and not inspect.isabstract(kind)
     ]
@@ -39,3 +50,27 @@ def test_every_record_has_an_entry():
 def test_no_two_entries_have_one_name():
     counts = Counter(name for table in schema.tables() for name in table)
     assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_no_released_name_has_changed_or_gone():
+    """Users' files hold these. To drop one, write a new format and a migration; never edit the list."""
+    released = {name: fields for name, *fields in map(str.split, RELEASED.read_text().splitlines())}
+    assert released.keys() >= set(STORED_NAMES.values())
+    stored = {name: entry["fields"] for name, entry in schema.entries().items()}
+    assert [name for name in released if name not in stored] == []
+    assert [f"{name}.{field}" for name in released for field in released[name] if field not in stored[name]] == []
+
+
+def test_a_renamed_class_and_field_open_the_same_file(tmp_path, monkeypatch):
+    write_model(Clock(np.arange(3.0)), 0, tmp_path / "file")
+
+    @dataclass(frozen=True)
+    class Timeline(Record):
+        __module__, __qualname__ = "recblend.data.clock", "Timeline"
+        moments: Doubles
+
+    entry = {"class": "data.clock:Timeline", "fields": ["ticks"], "attributes": {"ticks": "moments"}}
+    monkeypatch.setattr("recblend.data.clock.Timeline", Timeline, raising=False)
+    monkeypatch.setitem(schema.entries(), "clock", entry)
+    monkeypatch.setitem(schema._names_by_class(), "recblend.data.clock:Timeline", "clock")
+    assert read_model(tmp_path / "file", Timeline).moments.tolist() == [0, 1, 2]

@@ -8,7 +8,7 @@ import warnings
 
 import typer
 
-from recblend.cli import answer, demo, evaluate, inspect, serve, train, tune
+from recblend.cli import answer, demo, evaluate, inspect, serve, train, tune, upgrade
 from recblend.cli.console import complain, show_warning
 from recblend.errors import RecblendError
 
@@ -32,6 +32,7 @@ app.command()(evaluate.evaluate)
 app.command()(tune.tune)
 app.command()(inspect.inspect)
 app.command()(serve.serve)
+app.command()(upgrade.upgrade)
 
 
 def _print_version(asked: bool) -> None:

@@ -34,6 +34,7 @@ from recblend.scoring.protocol import Model, Scorer
 from recblend.scoring.queries import Queries
 from recblend.scoring.topk import Lists, checked_k, top_k
 from recblend.storage.atomic import PathLike
+from recblend.storage.fingerprint import fingerprint
 from recblend.storage.model_file import read_model, write_model
 from recblend.storage.specs import read_spec
 
@@ -90,12 +91,13 @@ class Recommender(Record):
     data: Dataset
     popular: Tally  # fills lists where the scorer has no opinion
     biases: Biases | None  # the same for ratings
+    version: str  # tells one training from another; updates keep it
 
     @classmethod
-    def of(cls, model: Model, scorer: Scorer, data: Dataset) -> Recommender:
+    def of(cls, model: Model, scorer: Scorer, data: Dataset, version: str | None = None) -> Recommender:
         rates = scorer.predicts_ratings and data.feedback.has_ratings
         popular, biases = Popular().fit(data), usual_biases(data) if rates else None
-        return cls(model, scorer, data, popular, biases)
+        return cls(model, scorer, data, popular, biases, version or fingerprint(model.name, model, scorer, data))
 
     @classmethod
     def load(cls, path: PathLike) -> Recommender:
@@ -226,7 +228,7 @@ class Recommender(Record):
     def with_data(self, data: Dataset) -> Recommender:
         """`data` is this recommender's own, grown as `data.updating` does."""
         with pool.threads(None):
-            return Recommender.of(self.model, self.scorer.extend(data), data)
+            return Recommender.of(self.model, self.scorer.extend(data), data, self.version)
 
     def lists(self, queries: Queries, k: int, diversity: float = 0.0) -> Lists:
         if not diversity:

@@ -6,6 +6,7 @@ The names here are history: they stay as they are when classes are renamed.
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from recblend.storage.fingerprint import DIGITS
 from recblend.storage.objects import Entry
 
 STORED_NAMES = {
@@ -75,10 +76,16 @@ AUTO_SCORERS = "Ranking", "Habits"
 
 
 class OldAuto(NamedTuple):
-    """A trained `auto`, whose scoring code is gone. Both are positions in the list of objects."""
+    """A trained `auto`, whose scoring code is gone."""
 
-    scorer: int
-    settings: int
+    position: int  # in the list of objects
+    settings: int | None  # their position; None inside a user's own hybrid that keeps none
+    repeats: dict[str, Any] | None  # the fields of what it knew of each item's repeats
+
+
+def version_of(checksum: bytes) -> str:
+    """Format 1 gave models no version."""
+    return checksum.hex()[:DIGITS]
 
 
 def converted(entries: list[Entry], checksum: bytes) -> list[Entry]:
@@ -92,6 +99,8 @@ def _converted(entry: Entry, checksum: bytes) -> Entry:
     name, fields = entry["record"], entry["fields"]
     if name not in STORED_NAMES:
         return {"class": name, "fields": fields}
+    if name == "Recommender":
+        fields = fields | {"version": version_of(checksum)}
     return {"record": STORED_NAMES[name], "fields": fields}
 
 
@@ -100,7 +109,12 @@ def old_autos(entries: list[Entry]) -> list[OldAuto]:
     root = entries[-1]["fields"]
     scorers = _outermost(entries, root["scorer"], AUTO_SCORERS)
     settings = _outermost(entries, root["model"], ("Auto",))
-    return list(map(OldAuto, scorers, settings, strict=False))
+    return [OldAuto(position, next(settings, None), _repeats_in(entries, position)) for position in scorers]
+
+
+def _repeats_in(entries: list[Entry], position: int) -> dict[str, Any] | None:
+    repeats = entries[position]["fields"].get("repeats")
+    return repeats and entries[repeats["object"]]["fields"]
 
 
 def _outermost(entries: list[Entry], value: Any, names: tuple[str, ...]) -> Iterator[int]:

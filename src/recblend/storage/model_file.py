@@ -12,6 +12,7 @@ import polars as pl
 from recblend.errors import ModelFileError, RecblendWarning
 from recblend.memory import available_bytes
 from recblend.record import Record
+from recblend.storage import format_1
 from recblend.storage.atomic import PathLike, replacing
 from recblend.storage.checks import check_record
 from recblend.storage.container import FORMAT, ContainerReader, ContainerWriter, damaged
@@ -44,6 +45,13 @@ def read_model[R: Record](path: PathLike, kind: type[R], *, mapped: bool = False
             return read_older(container, path, kind)
         with blaming_the_file(container, path):
             return _read_current(container, kind)
+
+
+def version_in(path: PathLike) -> str:
+    """The version of the model in a file, without reading or checking the rest of it."""
+    with opened(path) as container, blaming_the_file(container, path):
+        root = container.manifest()["objects"][-1]
+        return format_1.version_of(container.checksum) if container.format == 1 else str(root["fields"]["version"])
 
 
 def _read_current[R: Record](container: ContainerReader, kind: type[R]) -> R:

@@ -86,18 +86,18 @@ class Decoder:
     def __init__(self, entries: list[Entry], unpack: Callable[[int], Any], check: Callable[[Record], None]) -> None:
         self.entries = entries
         self.objects: dict[int, Any] = {}
-        self.check = check
+        self._check = check
         self._unpack = unpack
 
     def root(self) -> Any:
-        return self.decode({"object": len(self.entries) - 1})
+        return self.object_at(len(self.entries) - 1)
 
     def decode(self, value: Any) -> Any:
         if isinstance(value, list):
             return tuple(self.decode(one) for one in value)
-        if not isinstance(value, dict):
-            return value
-        number = value["object"]
+        return self.object_at(value["object"]) if isinstance(value, dict) else value
+
+    def object_at(self, number: int) -> Any:
         if number not in self.objects:
             self.objects[number] = self._build(number)
         return self.objects[number]
@@ -114,7 +114,7 @@ class Decoder:
             raise UnknownName(f"{name}.{min(unknown)}")
         # A field that an older file lacks takes its default.
         record = kind(**{attributes[field]: self.decode(value) for field, value in entry["fields"].items()})
-        self.check(record)
+        self._check(record)
         return record
 
 
