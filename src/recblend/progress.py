@@ -9,6 +9,9 @@ Watcher = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
+# Each is called before a kernel is compiled, on whichever thread needs it.
+compile_watchers: list[Callable[[], None]] = []
+
 
 @contextmanager
 def watching(watcher: Watcher | None) -> Iterator[None]:

@@ -6,19 +6,18 @@ import polars as pl
 import pytest
 
 import recblend as rb
-from recblend.data.content.embedding import _file, embedded, pinned
+from recblend.data.content.embedding import embedded, folder_of, pinned
 from recblend.errors import RecblendError, SettingError
 
 ITEMS = pl.DataFrame({"item": [1, 2, 3], "title": ["Training your puppy", "Baking sourdough bread", "Tax law"]})
 EVENTS = pl.DataFrame({"user": [1, 2], "item": [1, 2]})
-needs_extra = pytest.mark.skipif(not find_spec("onnxruntime"), reason="the 'embeddings' extra is not installed")
+needs_extra = pytest.mark.skipif(not find_spec("onnxruntime"), reason="needs Python 3.14 and the 'embeddings' extra")
 
 
 @pytest.fixture(scope="module")
 def encoder():
     try:
         name = pinned("Xenova/all-MiniLM-L6-v2")
-        _file(name, "onnx/model.onnx")
     except RecblendError as error:
         pytest.skip(f"the encoder cannot be had: {error}")
     return name
@@ -35,7 +34,7 @@ def test_an_added_item_is_placed_by_its_meaning(encoder, tmp_path):
 @needs_extra
 def test_a_vector_depends_on_neither_the_batch_nor_where_the_encoder_lies(encoder):
     texts = ["a dog", "word " * 5000, "a cat", "three little pigs"]
-    folder = pinned(_file(encoder, "tokenizer.json").parent)
+    folder = pinned(folder_of(encoder))
     np.testing.assert_allclose(embedded(encoder, texts), [embedded(folder, [text])[0] for text in texts], atol=1e-5)
 
 
@@ -49,6 +48,7 @@ def test_a_folder_that_is_no_encoder(tmp_path):
         embedded(str(tmp_path), ["a"])
 
 
+@needs_extra
 def test_without_the_extra_the_install_command_is_given(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(RecblendError, match=r"recblend\[embeddings\]"):

@@ -1,12 +1,14 @@
 """The terminal. Results go to standard output; notes and progress to standard error. Users' text stays text."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
-from recblend.progress import watching
+from recblend.progress import compile_watchers, watching
 
 # Control codes, and the marks that reverse the direction of text.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -26,6 +28,36 @@ def complain(text: str) -> None:
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     note(f"Note: {message}")
+
+
+@contextmanager
+def compile_notice() -> Iterator[None]:
+    """Explains the wait for the first kernel that is compiled inside, where standard error is a terminal."""
+
+    @cache
+    def say_once() -> None:
+        if sys.stderr.isatty():
+            note("Compiling for this machine. It takes a while, and later runs use the result.")
+
+    compile_watchers.append(say_once)
+    try:
+        yield
+    finally:
+        compile_watchers.remove(say_once)
+
+
+@contextmanager
+def flushed_output() -> Iterator[None]:
+    """Raises a failure to write standard output here. Left to Python's exit, it would print a second complaint."""
+    try:
+        yield
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):  # A reader such as `head` has had enough.
+                raise
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:

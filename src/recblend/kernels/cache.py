@@ -22,6 +22,7 @@ from numba.core.serialize import dumps
 from platformdirs import user_cache_path
 
 from recblend.kernels.fingerprint import UnknownValueError, fingerprint
+from recblend.progress import compile_watchers
 
 FOLDER_VARIABLE = "RECBLEND_KERNEL_CACHE"
 FOLDER = Path(os.environ.get(FOLDER_VARIABLE) or user_cache_path("recblend") / "kernels").absolute()
@@ -36,6 +37,13 @@ class KernelCache(NullCache):
         self._kernel = kernel
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        loaded = self._load(sig, target_context)
+        if loaded is None:
+            for watcher in compile_watchers:
+                watcher()
+        return loaded
+
+    def _load(self, sig: Any, target_context: Any) -> Any:
         try:
             path = self.path(sig)
             # zlib's checksum turns away a file that a crash or a full disk has damaged.

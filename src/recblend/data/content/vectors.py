@@ -9,7 +9,7 @@ import polars as pl
 from recblend.arrays import Floats, Ints
 from recblend.data.content.block import EVERY_ROW, Block
 from recblend.data.content.cells import VECTOR
-from recblend.data.content.embedding import embedded
+from recblend.data.content.embedding import MEAN, embedded, pooling_of
 from recblend.errors import DataError
 from recblend.kernels.pool import threads
 from recblend.kernels.sparse import Sparse, bounds_of
@@ -24,10 +24,12 @@ class VectorBlock(Block):
     vectors: Annotated[Floats, "rows dimensions"]  # of length 1, or 0 where missing
     centre: Annotated[Floats, "dimensions"]
     directions: Annotated[Floats, "dimensions directions"]  # the principal ones, which `features` keeps
+    pooling: tuple[str, ...] = MEAN  # how the encoder's token vectors become one
 
     @classmethod
     def of(cls, name: str, sources: tuple[str, ...], encoder: str, cells: pl.DataFrame, height: int) -> Self:
-        vectors = _read(name, encoder, cells, height, None)
+        pooling = pooling_of(encoder) if encoder else MEAN
+        vectors = _read(name, encoder, pooling, cells, height, None)
         known = np.flatnonzero(vectors.any(axis=1))
         sample = vectors[known[:: len(known) // SAMPLE + 1]].astype(np.float64)
         centre = sample.sum(axis=0) / max(len(sample), 1)
@@ -36,7 +38,8 @@ class VectorBlock(Block):
         kept = np.flatnonzero(spreads > 1e-9)[::-1][:MOST_DIRECTIONS]
         scaled = directions[:, kept] * np.sqrt(len(sample) / (spreads[kept].sum() or 1))
         kind = "embedding" if encoder else "vector"
-        return cls(name, kind, sources, encoder, vectors, centre.astype(np.float32), scaled.astype(np.float32, "C"))
+        centre, scaled = centre.astype(np.float32), scaled.astype(np.float32, "C")
+        return cls(name, kind, sources, encoder, vectors, centre, scaled, pooling)
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -54,14 +57,16 @@ class VectorBlock(Block):
         if height == len(self) and not len(rows):
             return self
         vectors = np.pad(self.vectors, ((0, height - len(self)), (0, 0)))
-        vectors[rows] = _read(self.name, self.encoder, cells, len(rows), len(self.centre))
+        vectors[rows] = _read(self.name, self.encoder, self.pooling, cells, len(rows), len(self.centre))
         return replace(self, vectors=vectors)
 
     def summary(self) -> str:
         return f"{len(self.centre):,} dimensions" + (f" from {self.encoder}" if self.encoder else "")
 
 
-def _read(name: str, encoder: str, cells: pl.DataFrame, height: int, size: int | None) -> Floats:
+def _read(
+    name: str, encoder: str, pooling: tuple[str, ...], cells: pl.DataFrame, height: int, size: int | None
+) -> Floats:
     """The direction of the sum of each row's vectors."""
     cells = cells.drop_nulls("value")
     if len(cells) and not encoder:
@@ -70,7 +75,7 @@ def _read(name: str, encoder: str, cells: pl.DataFrame, height: int, size: int |
         cells = cells.filter(pl.col("value").list.len() > 0)
     if cells.is_empty():
         return np.zeros((height, size or 1), np.float32)
-    given = embedded(encoder, cells["value"].to_list()) if encoder else _stacked(name, cells["value"])
+    given = embedded(encoder, cells["value"].to_list(), pooling) if encoder else _stacked(name, cells["value"])
     if size and given.shape[1] != size:
         raise DataError(f"The vectors in '{name}' have {size} numbers each, and a new one has {given.shape[1]}.")
     rows = cells["row"].to_numpy()
