@@ -65,7 +65,7 @@ class Folds:
             return Cut.hiding(data, self._part(np.ones(len(histories.items), np.bool_), fold, rng))
         if self.split == "next":
             return Cut.of(Window.next(data, rng, fold))
-        return Cut.of(Window.future(data, 1 - self._window_share * (fold + 1), 1 - self._window_share * fold))
+        return Cut.of(Window.future(data, 1 - self.window_share * (fold + 1), 1 - self.window_share * fold))
 
     def __str__(self) -> str:
         share = f"a random {TEST_SHARE:.0%}" if self.count == 1 else f"in turn, each of {self.count} random parts"
@@ -73,13 +73,13 @@ class Folds:
         return {
             "random": f"{share} of the interactions",
             "next": f"each user's latest {NEXT_EVENTS} interactions (half of theirs at most){rolling}",
-            "future": f"the latest {self._window_share:.0%} of all interactions{rolling}",
+            "future": f"the latest {self.window_share:.0%} of all interactions{rolling}",
             "new-users": f"{share} of the users, who then tell of {VISITOR_EVENTS} items that they like",
             "new-items": f"{share} of the items, of which alone the lists are made",
         }[self.split]
 
     @property
-    def _window_share(self) -> float:
+    def window_share(self) -> float:
         return min(FUTURE_SHARE, 0.5 / self.count)
 
     def _part(self, among: Flags, fold: int, rng: np.random.Generator) -> Flags:
