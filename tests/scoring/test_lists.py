@@ -10,7 +10,7 @@ import recblend as rb
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.kernels.sparse import Sparse
-from recblend.scoring.diversity import diversified
+from recblend.rules.diversity import diverse_order
 from recblend.scoring.protocol import Scorer
 from recblend.scoring.queries import Queries
 from recblend.scoring.topk import Lists, top_k
@@ -63,8 +63,10 @@ def test_diversity_is_maximal_marginal_relevance(seed):
     while len(expected) < min(k, size):
         gains = {one: (1 - diversity) * merit[one] - diversity * cosines[one, expected].max() for one in pool}
         expected.append(max((one for one in pool if one not in expected), key=gains.get))
-    found = diversified(Lists(pool[None], pool[None] / np.float32(2), np.zeros((1, size), bool)), k, diversity, vectors)
-    assert found.items[0].tolist() == expected and (found.scores == found.items / 2).all()
+    order = diverse_order(
+        Lists(pool[None], pool[None] / np.float32(2), np.zeros((1, size), bool)), k, diversity, vectors
+    )
+    assert pool[order[0, :k]].tolist() == expected
 
 
 def test_diversity_adds_genres_and_a_short_list_starts_a_longer_one():

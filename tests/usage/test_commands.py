@@ -88,9 +88,9 @@ def test_explanations_and_diversity_are_those_of_python(run, films):
     ("name", "read"), [("a.CSV", pl.read_csv), ("a.jsonl", pl.read_ndjson), ("a.parquet", pl.read_parquet)]
 )
 def test_the_ending_picks_the_format_and_batches_join_up(run, films, name, read, monkeypatch):
-    monkeypatch.setattr("recblend.recommender.facade.ROWS_A_BATCH", 1)
+    monkeypatch.setattr("recblend.recommender.batches.ROWS_A_BATCH", 1)
     assert run(f"recommend films.recblend --output {name}").out == ""
-    monkeypatch.setattr("recblend.recommender.facade.ROWS_A_BATCH", 10**6)
+    monkeypatch.setattr("recblend.recommender.batches.ROWS_A_BATCH", 10**6)
     assert_same(read(name), films.recommend())
 
 
@@ -184,12 +184,12 @@ def test_a_terminal_shows_a_table_that_fits(on_terminal, films):
     assert shown[0].split() == LIST_COLUMNS and max(map(len, shown)) <= 80
     best = films.recommend([1], 1, explain=True).row(0, named=True)
     assert shown[2].split()[:5] == ["1", str(best["item"]), "1", f"{best['score']:.4f}", "item-knn"]
-    assert " ".join(" ".join(shown).split()).count("because you") == 3
+    assert " ".join(" ".join(shown).split()).count("suits your taste") == 3
 
 
 def test_a_terminal_says_when_it_shows_only_the_first_rows(run, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    monkeypatch.setattr("recblend.recommender.facade.ROWS_A_BATCH", 1)
+    monkeypatch.setattr("recblend.recommender.batches.ROWS_A_BATCH", 1)
     monkeypatch.setattr("recblend.cli.output.ROWS_ON_A_TERMINAL", 70)
     printed = run("recommend films.recblend -k 1")
     assert len(printed.out.splitlines()) == 72 and "the first 70 rows" in printed.err

@@ -1,4 +1,4 @@
-"""The commands that answer from a model file: `recommend`, `predict` and `similar`."""
+"""The commands that answer from a model file: `recommend`, `audience`, `predict` and `similar`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +10,12 @@ from recblend.cli.console import note, progress_bars
 from recblend.cli.options import K, ModelFile, TableOutput, Threads, Where, assignments
 from recblend.cli.output import check_table_output, write_tables
 from recblend.cli.reading import Reading, reads_events, reads_ids
+from recblend.errors import SettingError
+
+Filter = Annotated[
+    list[str] | None,
+    Option("--filter", metavar="EXPRESSION", help='Only items that meet this SQL condition: "price < 5 AND in_stock".'),
+]
 
 
 @reads_events
@@ -20,12 +26,42 @@ def recommend(
     history: Annotated[
         Path | None, Option(metavar="FILE", help="Interactions of users whom the model need not know.")
     ] = None,
-    k: K = 10,
+    placement: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="for-you, similar, bought-together, basket, buy-again, trending, rerank, or one that --config names. "
+            "Repeat it for a page with no item twice.",
+        ),
+    ] = None,
+    context: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A table of 'user' and 'item': what is on the page, in the basket or to rerank."),
+    ] = None,
+    session: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of 'user' and 'item': what each has met just now.")
+    ] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Placements with their rules.")] = None,
+    k: Annotated[int | None, Option("-k", metavar="N", help="The length of a list: 10, or the placement's.")] = None,
+    filters: Filter = None,
     only: Annotated[Path | None, Option(metavar="FILE", help="List only the items in this table.")] = None,
     exclude: Annotated[Path | None, Option(metavar="FILE", help="Never list the items in this table.")] = None,
     where: Where = None,
-    include_seen: Annotated[bool, Option("--include-seen", help="Also list what a user has had already.")] = False,
-    diversity: Annotated[float, Option(metavar="0..1", help="Trade accuracy for variety.")] = 0.0,
+    boost: Annotated[
+        list[tuple[str, float]] | None,
+        Option(
+            metavar="EXPRESSION FACTOR",
+            help="Divide the rank of the items that meet a condition by a factor. Repeatable.",
+        ),
+    ] = None,
+    pin: Annotated[list[str] | None, Option(metavar="ITEM=RANK", help="Put an item at a rank. Repeatable.")] = None,
+    at_most: Annotated[
+        list[str] | None, Option(metavar="COLUMN=N", help="No more than N items with one value. Repeatable.")
+    ] = None,
+    include_seen: Annotated[
+        bool | None, Option("--include-seen/--exclude-seen", help="Whether to list what a user has had already.")
+    ] = None,
+    diversity: Annotated[float | None, Option(metavar="0..1", help="Trade accuracy for variety.")] = None,
     explain: Annotated[bool, Option("--explain", help="Say why each item is listed.")] = False,
     output: TableOutput = None,
     threads: Threads = None,
@@ -35,29 +71,37 @@ def recommend(
 ) -> None:
     """List the best items for some users, for visitors, or for everybody.
 
-    For example: recblend recommend films.recblend --user 1 --where genres=Comedy --explain
+    For example: recblend recommend films.recblend --user 1 --filter "genres = 'Comedy'" --explain
 
     With --cluster, an output that ends in .parquet, or has no ending, is a folder of parts.
     """
     folder = output if address and output and output.suffix.lower() in ("", ".parquet") else None
-    check_table_output(None if folder else output, [model, users, history, only, exclude])
+    check_table_output(None if folder else output, [model, users, history, context, session, config, only, exclude])
     from recblend.data.loading import read_ids
     from recblend.kernels import pool
     from recblend.recommender import Recommender
 
-    trained = Recommender.load(model)
     options: dict[str, Any] = {
         "users": [*user, *read_ids(users, "user", reading)] if user and users else user or users,
         "k": k,
         "history": history,
+        "placement": placement[0] if placement and len(placement) == 1 else placement,
+        "context": context,
+        "session": session,
+        "config": config,
+        "filter": _all_of(filters),
         "only": only,
         "exclude": exclude,
         "where": _conditions(where),
+        "boost": _factors(boost),
+        "pin": _counts(pin, "--pin", "ITEM=RANK"),
+        "at_most": _counts(at_most, "--at-most", "COLUMN=N"),
         "include_seen": include_seen,
         "diversity": diversity,
         "explain": explain,
         "reading": reading,
     }
+    trained = Recommender.load(model)
     with on_cluster(address, threads) as cluster, pool.at_most(threads):
         if cluster and folder:
             with progress_bars():
@@ -67,6 +111,38 @@ def recommend(
             write_tables(cluster.recommend_in_batches(trained, **options), output)
         else:
             write_tables(trained.recommend_in_batches(**options), output)
+
+
+@reads_ids
+def audience(
+    model: ModelFile,
+    items: Annotated[list[str] | None, Argument(metavar="[ITEM]...", help="Ids of items.")] = None,
+    table: Annotated[Path | None, Option("--for", metavar="FILE", help="A table with an 'item' column.")] = None,
+    k: K = 10,
+    exclude_users: Annotated[Path | None, Option(metavar="FILE", help="Never list the users in this table.")] = None,
+    include_seen: Annotated[
+        bool | None, Option("--include-seen/--exclude-seen", help="Whether to list those who have had the item.")
+    ] = None,
+    output: TableOutput = None,
+    threads: Threads = None,
+    *,
+    reading: Reading,
+) -> None:
+    """List the users who are most likely to take each item.
+
+    For example: recblend audience shop.recblend teapot -k 500 --output mailing.csv
+    """
+    if not items and not table:
+        raise SettingError("Name an item, or give a table of them with --for.")
+    check_table_output(output, [model, table, exclude_users])
+    from recblend.data.loading import read_ids
+    from recblend.kernels import pool
+    from recblend.recommender import Recommender
+
+    ids = [*(items or ()), *(read_ids(table, "item", reading) if table else ())]
+    options: dict[str, Any] = {"exclude_users": exclude_users, "include_seen": include_seen, "reading": reading}
+    with pool.at_most(threads):
+        write_tables([Recommender.load(model).audience(ids, k, **options)], output)
 
 
 @reads_ids
@@ -88,6 +164,7 @@ def similar(
     model: ModelFile,
     item: Annotated[str, Argument(metavar="ITEM", help="An item's id.")],
     k: K = 10,
+    filters: Filter = None,
     where: Where = None,
     output: TableOutput = None,
 ) -> None:
@@ -95,7 +172,35 @@ def similar(
     check_table_output(output, [model])
     from recblend.recommender import Recommender
 
-    write_tables([Recommender.load(model).similar(item, k, where=_conditions(where))], output)
+    alike = Recommender.load(model).similar(item, k, filter=_all_of(filters), where=_conditions(where))
+    write_tables([alike], output)
+
+
+def _all_of(filters: list[str] | None) -> str | None:
+    if not filters:
+        return None
+    from recblend.rules import Rules
+
+    for text in filters:  # Each by itself first, so that a mistake is shown in the text that was typed.
+        Rules.of(filter=text)
+    return filters[0] if len(filters) == 1 else " AND ".join(f"({text}\n)" for text in filters)
+
+
+def _factors(boosts: list[tuple[str, float]] | None) -> dict[str, float]:
+    factors: dict[str, float] = {}
+    for condition, factor in boosts or ():
+        factors[condition] = factors.get(condition, 1.0) * factor
+    return factors
+
+
+def _counts(texts: list[str] | None, option: str, form: str) -> dict[str, int]:
+    counts = {}
+    for text in texts or ():
+        name, _, count = text.rpartition("=")  # An id may hold "=" too.
+        if not name.strip() or not count.strip().isdecimal():
+            raise SettingError(f"{option} takes {form}, with a whole number, not {text!r}.")
+        counts[name.strip()] = int(count)
+    return counts
 
 
 def _conditions(where: list[str] | None) -> dict[str, list[str]]:

@@ -77,7 +77,7 @@ class Cluster:
         return trained
 
     def recommend(
-        self, model: Recommender | PathLike, output: PathLike, users: Any = None, k: int = 10, **options: Any
+        self, model: Recommender | PathLike, output: PathLike, users: Any = None, k: int | None = None, **options: Any
     ) -> int:
         """Writes lists as a folder of Parquet parts, and returns the number of rows.
 
@@ -88,7 +88,7 @@ class Cluster:
         return write_parts(self._tasks(), _recommender(model), output, options | {"users": users, "k": k})
 
     def recommend_in_batches(
-        self, model: Recommender | PathLike, users: Any = None, k: int = 10, **options: Any
+        self, model: Recommender | PathLike, users: Any = None, k: int | None = None, **options: Any
     ) -> Iterator[pl.DataFrame]:
         """The same lists, brought back to this process in order."""
         from recblend.cluster.recommending import frames

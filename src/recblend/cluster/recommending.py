@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,11 @@ import polars as pl
 from recblend.cluster.parts import part_name, replacing_folder
 from recblend.cluster.shards import without_users
 from recblend.cluster.tasks import Tasks
+from recblend.data.dataset import Dataset
 from recblend.errors import RecblendError
-from recblend.recommender.facade import Batch, Recommender
+from recblend.recommender import Recommender
+from recblend.recommender.batches import Batch, batches
+from recblend.rules.eligibility import references_of
 from recblend.storage.atomic import PathLike, replacing
 
 BATCHES_A_SLOT = 2
@@ -33,11 +37,22 @@ def write_parts(tasks: Tasks, recommender: Recommender, output: PathLike, option
 
 
 def _each_batch(tasks: Tasks, work: Callable[..., Any], recommender: Recommender, options: dict[str, Any]) -> Any:
-    batches = recommender.batches(**options, fewest=BATCHES_A_SLOT * tasks.slots)
-    # With no content, variety is measured by who had each item.
-    if not options.get("diversity") or recommender.data.catalogue.has_content:
+    own = {key: value for key, value in options.items() if key not in ("users", "k")}
+    jobs = batches(recommender.data, options["users"], options["k"], own, fewest=BATCHES_A_SLOT * tasks.slots)
+    first = next(jobs)
+    if not _needs_other_users(first, recommender.data):
         recommender = replace(recommender, data=without_users(recommender.data))
-    return tasks.in_order(work, tasks.share(recommender), enumerate(batches))
+    return tasks.in_order(work, tasks.share(recommender), enumerate(chain([first], jobs)))
+
+
+def _needs_other_users(batch: Batch, data: Dataset) -> bool:
+    """Whether a worker needs more than the histories that a batch brings."""
+    placements = [request.placement for request in batch.requests]
+    if any(one.kind not in ("for-you", "rerank") or references_of(one.rules) for one in placements):
+        return True
+    varies_by_audience = not data.catalogue.has_content and any(one.rules.diversity for one in placements)
+    has_types, has_session = data.events.types is not None, batch.requests[0].context is not None
+    return batch.explain or varies_by_audience or has_types or has_session or data.attributes.has_content
 
 
 def _frame(recommender: Recommender, job: tuple[int, Batch]) -> pl.DataFrame:

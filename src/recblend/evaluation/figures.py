@@ -12,7 +12,7 @@ from recblend.evaluation.segments import Segment
 from recblend.evaluation.statistics import SIGNIFICANCE, Estimate, tests_against
 from recblend.evaluation.truth import Fold
 from recblend.kernels.sparse import Sparse
-from recblend.scoring.diversity import item_vectors
+from recblend.rules.diversity import item_vectors
 
 EVERYBODY = Segment()
 SAMPLED_USERS = 500

@@ -1,11 +1,9 @@
 """A trained model with the data that it answers from."""
 
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
@@ -13,34 +11,32 @@ from numpy.typing import NDArray
 
 from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset, Validation
-from recblend.data.histories import Histories
 from recblend.data.loading import AS_IT_COMES, Reading, facts_in_log, read_events, read_fact_tables
 from recblend.data.updating import updated
-from recblend.errors import DataError, RecblendWarning, SettingError
+from recblend.errors import DataError, SettingError
 from recblend.kernels import pool
-from recblend.kernels.sparse import Sparse
-from recblend.memory import require_memory
 from recblend.models.bias import Biases, usual_biases
 from recblend.models.popular import Popular, Tally
-from recblend.progress import track
-from recblend.recommender.asking import allowed_items, audience_of, note_unknown, one_item, pairs_in
-from recblend.recommender.frames import lists_frame
-from recblend.recommender.reasons import REASON_SCHEMA, Reason, parts_frame, reason_for
+from recblend.recommender.audience import Audiences
+from recblend.recommender.batches import OPTIONS, Batch, batches, require_rows
+from recblend.recommender.frames import audience_frame, page_frame, parts_frame
+from recblend.recommender.inputs import ids_in, note_unknown, one_item, pairs_in, users_of
+from recblend.recommender.placements import Ranker, ranker_for
+from recblend.recommender.reasons import Reason, Reasons
+from recblend.recommender.request import Context, Request, typed_like
+from recblend.recommender.response import Response
 from recblend.record import Record
-from recblend.scoring.diversity import POOL, checked_diversity, diversified, item_vectors
-from recblend.scoring.explanation import Explanation
+from recblend.rules import Config, PlacementSpec, Rules
+from recblend.rules.eligibility import BoundRules
+from recblend.rules.ordering import Arranger
 from recblend.scoring.pairs import predict_pairs
 from recblend.scoring.protocol import Model, Scorer
-from recblend.scoring.queries import Queries
-from recblend.scoring.topk import Lists, checked_k, top_k
+from recblend.scoring.queries import Placement, Queries, item_rows, side_by_side
+from recblend.scoring.topk import Lists, checked_k
 from recblend.storage.atomic import PathLike
 from recblend.storage.fingerprint import fingerprint
 from recblend.storage.model_file import read_model, write_model
 from recblend.storage.specs import read_spec
-
-FALLBACK = "fallback:"
-ROWS_A_BATCH = 200_000
-BYTES_A_ROW = 64
 
 
 def seeded(data: Dataset, seed: int | None) -> Dataset:
@@ -72,16 +68,6 @@ def train(
         return Recommender.of(settings, settings.fit(data), data)
 
 
-class Batch(NamedTuple):
-    """Brings its own histories, so it can be answered anywhere."""
-
-    users: pl.Series
-    queries: Queries
-    k: int
-    diversity: float
-    explain: bool
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommender(Record):
     """Never changes, so threads can share one. Methods that take ids come first; the others work on positions."""
@@ -109,109 +95,90 @@ class Recommender(Record):
     def recommend(
         self,
         users: Any = None,
-        k: int = 10,
+        k: int | None = None,
         *,
         history: Any = None,
+        session: Any = None,
+        context: Any = None,
+        placement: str | Sequence[str] | None = None,
+        config: Config | PathLike | None = None,
+        filter: str | None = None,
+        where: Mapping[str, Any] | None = None,
         only: Any = None,
         exclude: Any = None,
-        where: Mapping[str, Any] | None = None,
-        include_seen: bool = False,
-        diversity: float = 0.0,
+        boost: Mapping[str, float] | None = None,
+        pin: Mapping[Any, int] | None = None,
+        at_most: Mapping[str, int] | None = None,
+        diversity: float | None = None,
+        include_seen: bool | None = None,
+        seen: Sequence[str] | None = None,
         explain: bool = False,
         reading: Reading = AS_IT_COMES,
     ) -> pl.DataFrame:
         """Each user's best k items: `user`, `item`, `rank`, `score`, `source` and, where known, `title`.
 
-        `users`, `only` and `exclude` are ids or tables of them; with neither users nor a history, everybody asks.
+        `users`, `only` and `exclude` are ids or tables of them; with nobody named, everybody gets a list.
         `history` is a visitor's items, a dictionary of their ratings, or a table of any users' interactions.
-        `where` maps a column of the catalogue to a value, or to values of which one must match.
+        `context` (on the page, in the basket, or to be reordered) and `session` (met just now) are lists of items, or
+        tables of `user` and `item`. Several placements make one page, with no item twice.
+        `filter` is a condition as in SQL's WHERE. `where` maps columns to values, `boost` conditions to factors, `pin`
+        items to ranks, and `at_most` columns to counts. `seen` names the types of event that hide an item.
         """
-        batches = self.batches(
-            users,
-            k,
-            history=history,
-            only=only,
-            exclude=exclude,
-            where=where,
-            include_seen=include_seen,
-            diversity=diversity,
-            explain=explain,
-            reading=reading,
-            all_kept=True,
-        )
-        frames = list(map(self.answer, batches))
+        arguments = locals()
+        options = {name: arguments[name] for name in OPTIONS}
+        frames = list(map(self.answer, batches(self.data, users, k, options, all_kept=True)))
         return frames[0] if len(frames) == 1 else pl.concat(frames)
 
-    def recommend_in_batches(self, users: Any = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
+    def recommend_in_batches(self, users: Any = None, k: int | None = None, **options: Any) -> Iterator[pl.DataFrame]:
         """As `recommend`, in one or more frames of bounded size."""
-        return map(self.answer, self.batches(users, k, **options))
-
-    def batches(
-        self,
-        users: Any = None,
-        k: int = 10,
-        *,
-        history: Any = None,
-        only: Any = None,
-        exclude: Any = None,
-        where: Mapping[str, Any] | None = None,
-        include_seen: bool = False,
-        diversity: float = 0.0,
-        explain: bool = False,
-        reading: Reading = AS_IT_COMES,
-        fewest: int = 1,
-        all_kept: bool = False,
-    ) -> Iterator[Batch]:
-        """The questions, in runs of users whose answers have a bounded size: `fewest` runs, if there are users enough.
-
-        `all_kept` says that the caller will hold all the answers at once, so that they must fit in memory.
-        """
-        k, diversity = checked_k(k), checked_diversity(diversity)
-        audience = audience_of(self.data, users, history, reading)
-        allowed = allowed_items(self.data, only, exclude, where, reading)
-        count, n_items = len(audience), self.data.n_items
-        eligible = n_items if allowed is None else int(np.count_nonzero(allowed))
-        if not eligible:
-            warnings.warn("No item passes the filters, so every list is empty.", RecblendWarning, stacklevel=3)
-        if all_kept and (rows := count * min(k, eligible)) > 10 * ROWS_A_BATCH:
-            require_memory(BYTES_A_ROW * rows, f"A table of {rows:,} rows", "Lower k, or use recommend_in_batches.")
-        size = ROWS_A_BATCH // max(min(k, n_items), POOL if diversity or explain else 1)
-        size = min(max(size, 32), max(-(-count // fewest), 256))
-        for start in track(range(0, count, size), "Recommending") if count > size else [0]:
-            some = audience.slice(start, size)
-            yield Batch(some.ids, some.queries(self.data, allowed, include_seen), k, diversity, explain)
+        return map(self.answer, batches(self.data, users, k, options))
 
     def answer(self, batch: Batch) -> pl.DataFrame:
-        users, queries, k, diversity, explain = batch
-        lists = self.lists(queries, k, diversity)
-        frame = lists_frame(self.data, lists, self.sources(queries, lists), users)
-        if not explain:
-            return frame
-        reasons = [reason.row() for row in range(len(queries)) for reason in self.reasons(queries, lists, row)]
-        return frame.hstack(pl.DataFrame(reasons, schema=REASON_SCHEMA))
+        return page_frame(self.data, batch, self.respond_together(batch.requests))
+
+    def audience(
+        self,
+        items: Any,
+        k: int = 10,
+        *,
+        exclude_users: Any = None,
+        include_seen: bool | None = None,
+        reading: Reading = AS_IT_COMES,
+    ) -> pl.DataFrame:
+        """The k users most likely to take each item: `item`, `user`, `rank`, `score` and `source`.
+
+        Those who have had an item are left out, unless the data shows repeat purchases or `include_seen` says so.
+        """
+        ids = typed_like(ids_in(items, "item", reading).unique(maintain_order=True), self.data.items)
+        positions = self.data.items.find(ids)
+        note_unknown("item", ids, positions, "given the most active users", self.data.items)
+        excluded = None if exclude_users is None else self.data.users.find(ids_in(exclude_users, "user", reading))
+        require_rows(len(ids) * min(checked_k(k), self.data.n_users), "Lower k, or ask for fewer items at a time.")
+        return audience_frame(self.data, ids, *self.audience_lists(positions, k, excluded, include_seen))
 
     def predict(self, pairs: Any, reading: Reading = AS_IT_COMES) -> pl.DataFrame:
         """`user`, `item` and `prediction` for each row of a table, or each `(user, item)` of a list."""
         users, items = pairs_in(pairs, reading)
         positions, columns = self.data.users.find(users), self.data.items.find(items)
-        askers, rows = np.unique(positions, return_inverse=True)
-        predictions = self.ratings(Queries.of(self.data, askers), rows.astype(np.int32), columns)
-        note_unknown("user", users, positions, "given typical ratings")
-        note_unknown("item", items, columns, "given each user's typical rating")
+        distinct, rows = np.unique(positions, return_inverse=True)
+        predictions = self.ratings(Queries.of(self.data, distinct), rows.astype(np.int32), columns)
+        note_unknown("user", users, positions, "given typical ratings", self.data.users)
+        note_unknown("item", items, columns, "given each user's typical rating", self.data.items)
         return pl.DataFrame({"user": users, "item": items, "prediction": predictions})
 
-    def similar(self, item: Any, k: int = 10, *, where: Mapping[str, Any] | None = None) -> pl.DataFrame:
+    def similar(self, item: Any, k: int = 10, **options: Any) -> pl.DataFrame:
         """The k items most like one: `item`, `rank`, `score`, `source` and, where known, `title`."""
-        allowed = allowed_items(self.data, None, None, where, AS_IT_COMES)
-        lists = self.similar_lists(one_item(self.data, item), k, allowed)
-        return lists_frame(self.data, lists, self.similar_sources(lists), None)
+        one_item(self.data, item)
+        options |= {"placement": "similar", "context": [item]}
+        return self.recommend(None, k, **options).drop("user")
 
     def explain(self, user: Any = None, item: Any = None, *, history: Any = None) -> pl.DataFrame:
         """The parts of one score, largest first: `signal`, `kind`, `amount`, and the user's `item` behind it."""
-        audience = audience_of(self.data, None if user is None else [user], history, AS_IT_COMES)
-        if item is None or len(audience) != 1 or (user is None and history is None):
+        users = users_of(self.data, None if user is None else [user], history, [], AS_IT_COMES)
+        if item is None or len(users) != 1 or (user is None and history is None):
             raise SettingError("explain takes one user, or one visitor's history, and one item.")
-        query, items = audience.queries(self.data), np.array([one_item(self.data, item)], np.int32)
+        who, items = users.take(slice(0, 1)), np.array([one_item(self.data, item)], np.int32)
+        query = Request(PlacementSpec(), who.histories, who.positions, events=who.events).queries(self.data)
         scorer = self.popular if np.isnan(self.scorer.score(query, items)).all() else self.scorer
         return parts_frame(self.data, scorer.explain(query, int(items[0])))
 
@@ -230,38 +197,48 @@ class Recommender(Record):
         with pool.threads(None):
             return Recommender.of(self.model, self.scorer.extend(data), data, self.version)
 
+    def respond(self, request: Request) -> Response:
+        return Response.to(request, self.data, self._ranker(request.placement.kind))
+
+    def respond_together(self, requests: Sequence[Request]) -> list[Response]:
+        """For the placements of one page, whose requests have the same rows. The earlier one keeps an item."""
+        responses, taken = [self.respond(requests[0])], None
+        for request in requests[1:]:
+            taken = side_by_side(taken, responses[-1].listed)
+            responses.append(self.respond(replace(request, taken=side_by_side(request.taken, taken))))
+        return responses
+
+    def audience_lists(
+        self, items: Ints, k: int, excluded_users: Ints | None = None, include_seen: bool | None = None
+    ) -> tuple[Lists, str]:
+        """A row of user positions for each item, and their source."""
+        return Audiences(self.scorer, self.model.name, self.data).lists(items, k, excluded_users, include_seen)
+
     def lists(self, queries: Queries, k: int, diversity: float = 0.0) -> Lists:
+        """Under no rules but the queries' own filters."""
+        ranker = self._ranker(queries.placement)
         if not diversity:
-            return top_k(self.scorer, queries, k, self.popular)
-        return diversified(top_k(self.scorer, queries, max(k, POOL), self.popular), k, diversity, self._item_vectors)
+            return ranker.rank(queries, k)
+        bound = BoundRules(Rules(diversity=diversity), self.data)
+        return Lists(*Arranger(ranker.rank, bound, min(k, self.data.n_items)).lists(queries, None)[:3])
 
     def similar_lists(self, item: int, k: int, allowed: NDArray[np.bool_] | None = None) -> Lists:
-        like = np.array([self.data.feedback.plain_like], np.float32)
-        history = Histories(np.arange(2), np.array([item], np.int32), like, None, self.data.n_items)
-        return top_k(self.scorer, Queries(history, self.data.feedback, None, allowed), k, self.popular, similar=True)
+        nobody, page = item_rows([()], self.data.n_items), Context(item_rows([[item]], self.data.n_items))
+        spec = PlacementSpec("similar", "similar")
+        return self.respond(Request(spec, nobody, np.full(1, -1, np.int32), page, k, available=allowed)).lists
 
     def similar_sources(self, lists: Lists) -> NDArray[np.str_]:
-        return np.where(lists.from_fallback, FALLBACK + Popular.name, self.model.name)
+        return np.where(lists.from_fallback, "fallback:popular", self._ranker("similar").name)
 
     def sources(self, queries: Queries, lists: Lists) -> str | NDArray[np.object_]:
-        """What produced each listed item, or all of them. An answer that knows nothing of its user is a fallback."""
-        names = self.scorer.sources(queries, np.maximum(lists.items, 0))
-        lengths = queries.histories.lengths
-        if names is None and np.count_nonzero(lengths) == len(lengths) and not np.count_nonzero(lists.from_fallback):
-            return self.model.name
-        own = np.array(self.model.name, object)  # One string for all cells, where plain text is copied into each.
-        names = np.full(lists.items.shape, own) if names is None else names.astype(object)
-        names[queries.cold] = FALLBACK + names[queries.cold]
-        names[lists.from_fallback] = FALLBACK + Popular.name
-        return names
+        return self._ranker(queries.placement).sources(queries, lists)
 
     def reasons(self, queries: Queries, lists: Lists, row: int) -> list[Reason]:
-        """One for each item of one list."""
-        query, listed = queries.take(slice(row, row + 1)), lists.items[row] >= 0
-        items, fallen = lists.items[row, listed], lists.from_fallback[row, listed]
-        found: list[Explanation] = self.scorer.explain_each(query, items[~fallen]) if not fallen.all() else []
-        found += self.popular.explain_each(query, items[fallen])
-        return [reason_for(self.data, query, item, one) for item, one in zip(items.tolist(), found, strict=True)]
+        listed = np.flatnonzero(lists.items[row] >= 0)
+        query, ranker = queries.take(slice(row, row + 1)), self._ranker(queries.placement)
+        return Reasons(self.data, ranker, query).of(
+            lists.items[row, listed], lists.from_fallback[row, listed], listed + 1
+        )
 
     def ratings(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         """Finite and within the scale, for each item (-1 if unknown) and the query in the row beside it."""
@@ -275,9 +252,8 @@ class Recommender(Record):
             predictions[items < 0] = self.biases.predict_unlisted(queries)[rows[items < 0]]
         return predictions
 
-    @cached_property
-    def _item_vectors(self) -> Sparse:
-        return item_vectors(self.data)
+    def _ranker(self, placement: Placement) -> Ranker:
+        return ranker_for(placement, self.scorer, self.model.name, self.data, self.popular)
 
     def is_sound(self) -> bool:
         return self.biases is None or self.scorer.predicts_ratings

@@ -54,7 +54,7 @@ def filters_of(queries: Queries) -> tuple[Flags, Longs, Ints]:
 
 
 def _filters(queries: Queries) -> tuple[Flags, Longs, Ints]:
-    allowed = _every(queries.histories.n_items) if queries.allowed is None else queries.allowed
+    allowed = every_item(queries.histories.n_items) if queries.allowed is None else queries.allowed
     barred = queries.barred if queries.include_seen else side_by_side(queries.barred, queries.seen)
     if queries.candidates is not None:
         allowed, of_others = _narrowed(allowed, queries.candidates)
@@ -75,20 +75,20 @@ def _narrowed(allowed: Flags, candidates: Histories) -> tuple[Flags, Histories]:
 
 
 @lru_cache(2)
-def _every(count: int) -> Flags:
+def every_item(count: int) -> Flags:
     return np.ones(count, np.bool_)
 
 
-def top_k(scorer: Scorer, queries: Queries, k: int, fallback: Scorer | None = None, similar: bool = False) -> Lists:
+def top_k(scorer: Scorer, queries: Queries, k: int, fallback: Scorer | None = None) -> Lists:
     """Where the scorer has an opinion on fewer than k eligible items, the fallback's best follow."""
     count, n_items = queries.histories.shape
-    k = min(checked_k(k), n_items)
+    k = min(k, n_items)
 
     def rank(start: int, stop: int) -> Lists:
         block = queries if stop - start == count else queries.take(slice(start, stop))
-        scores, best = None, None if similar else scorer.best(block, k)
+        scores, best = None, scorer.best(block, k)
         if best is None:
-            scores = scorer.similar(block) if similar else scorer.score(block)
+            scores = scorer.score(block)
             best = best_eligible(scores, block, k)
         lists = Lists(*best, np.zeros((stop - start, k), np.bool_))
         if fallback is not None and np.count_nonzero(is_short := lists.items[:, -1] < 0):
