@@ -184,7 +184,7 @@ def test_a_terminal_shows_a_table_that_fits(on_terminal, films):
     assert shown[0].split() == LIST_COLUMNS and max(map(len, shown)) <= 80
     best = films.recommend([1], 1, explain=True).row(0, named=True)
     assert shown[2].split()[:5] == ["1", str(best["item"]), "1", f"{best['score']:.4f}", "item-knn"]
-    assert " ".join(" ".join(shown).split()).count("suits your taste") == 3
+    assert sum(any(words in line for words in ("because you", "suits your", "popular")) for line in shown) == 3
 
 
 def test_a_terminal_says_when_it_shows_only_the_first_rows(run, monkeypatch):

@@ -26,6 +26,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(train.train)
 app.command()(answer.recommend)
+app.command()(answer.audience)
 app.command()(answer.predict)
 app.command()(answer.similar)
 app.command()(evaluate.evaluate)
