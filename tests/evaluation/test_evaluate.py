@@ -142,8 +142,21 @@ def test_a_trained_model_is_judged_on_the_rows_that_it_has_not_seen(data, frames
     assert evaluated.counts.rows_already_in_training == len(train)
     with pytest.raises(rb.DataError, match="in the training data too"):
         rb.evaluate(rb.load(train), trained)
-    with pytest.raises(rb.DataError, match="other data"):
+    with pytest.raises(rb.DataError, match="in the training data too"):
         rb.evaluate(rb.load(test), [trained, rb.train(data, "popular")])
+
+
+def test_models_trained_at_different_times_are_updated_and_judged_on_what_neither_has_seen(frames):
+    log, time = frames[0], pl.col("timestamp")
+    early, late = (log["timestamp"].quantile(share) for share in (0.1, 0.8))
+    old, new = (rb.train(rb.load(log.filter(time <= moment)), "bias") for moment in (early, late))
+    results = rb.evaluate(rb.load(log), {"old": old, "new": new})
+    test = log.filter(time > late)
+    assert results.counts.held_out_rows == len(test) and old.data.n_users < new.data.n_users
+    for name, model in {"old": old.update(log.filter(time > early, time <= late)), "new": new}.items():
+        alone = rb.evaluate(rb.load(test), model)
+        for metric in "ndcg", "rmse":
+            assert results.value(name, metric) == pytest.approx(alone.value("bias", metric), rel=1e-4)
 
 
 def test_given_test_data_takes_its_tags_out_of_training():

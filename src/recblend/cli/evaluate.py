@@ -21,13 +21,20 @@ if TYPE_CHECKING:
     from recblend.evaluation.results import Results
 
 LABEL_WIDTH, CELL_WIDTH, PIPE_WIDTH = 26, 17, 160
-SPLIT_FILES = ("train", "test", "history", "candidates")
+SPLIT_FILES = ("train", "test", "history", "context", "candidates")
 
 Split = Annotated[
     Literal["random", "next", "future", "new-users", "new-items"] | None,
     Option(
         help="What is held out: a random fifth, each user's latest events, all after one moment, a fifth of the users "
         "or a fifth of the items. By default 'next' where there are times."
+    ),
+]
+EvaluationSplit = Annotated[
+    Literal["random", "next", "future", "new-users", "new-items", "replay"] | None,
+    Option(
+        help="What is held out: a random fifth, each user's latest events, all after one moment, a fifth of the users, "
+        "a fifth of the items, or the latest fifth fed in step by step. By default 'next' where there are times."
     ),
 ]
 FoldCount = Annotated[
@@ -44,11 +51,23 @@ def evaluate(
     items: Items = None,
     user_features: UserFeatures = None,
     models: Annotated[
-        list[str] | None, Option("--model", metavar="NAME|FILE.toml", help=f"Repeatable; by default auto. {MODEL_HELP}")
+        list[str] | None,
+        Option(
+            "--model",
+            metavar="NAME|FILE.toml",
+            help=f"Repeatable; by default auto. {MODEL_HELP} Or a trained FILE.recblend, to test on INTERACTIONS.",
+        ),
     ] = None,
     liked: Liked = None,
-    split: Split = None,
+    split: EvaluationSplit = None,
     folds: FoldCount = 1,
+    steps: Annotated[int | None, Option(metavar="N", help="How many updates --split replay makes: 20.")] = None,
+    placement: Annotated[
+        str, Option(metavar="NAME", help="The list to measure, such as bought-together, basket, buy-again or audience.")
+    ] = "for-you",
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Names further placements, with their rules.")
+    ] = None,
     cutoffs: Annotated[
         list[int] | None, Option("-k", metavar="N", help="The length of a list: 10. Repeatable.")
     ] = None,
@@ -72,7 +91,7 @@ def evaluate(
 
     For example: recblend evaluate ratings.csv --items movies.csv --model auto --model als --report report.html
     """
-    inputs = [*interactions, *(items or ()), user_features, test, *(answers or ()), *(models or ())]
+    inputs = [*interactions, *(items or ()), user_features, test, config, *(answers or ()), *(models or ())]
     for output in [*([report] if report else []), *(_split_files(save_split).values())]:
         check_output(output, inputs)
     from recblend.data.loading import load
@@ -86,6 +105,9 @@ def evaluate(
             models or ([] if answers or save_split else "auto"),
             split=split,
             folds=folds,
+            steps=steps,
+            placement=placement,
+            config=config,
             k=cutoffs or 10,
             metric=metric,
             test=test,

@@ -60,10 +60,11 @@ def _lists(ordered: pl.DataFrame, cut: Cut, truth: Truth, k: int) -> Answers:
     everybody[users, places] = np.where(rows["is_first"].to_numpy(), items, -1)
     lists = everybody[truth.test_users]
     unanswered = int((truth.is_judged & ~np.isin(truth.test_users, users)).sum())
+    seen = _seen(everybody, cut.known, truth) if truth.placement == "for-you" else 0
     notes = [
         (unanswered, f"no list for {counted(unanswered, 'judged user')}, who score 0."),
         (unknown := int((items < 0).sum()), f"the data does not know {counted(unknown, 'listed item')}."),
-        (seen := _seen(everybody, cut.known, truth), f"the users had {counted(seen, 'listed item')} in training."),
+        (seen, f"the users had {counted(seen, 'listed item')} in training."),
     ]
     return Answers(lists, None, notes=tuple(note for count, note in notes if count))
 

@@ -15,6 +15,7 @@ from recblend.errors import SettingError
 from recblend.evaluation import advice, wording
 from recblend.evaluation.figures import Calculator, Figure
 from recblend.evaluation.measures import MEASURES, Measure
+from recblend.evaluation.placements import AUDIENCE, SHARED_METHODS
 from recblend.evaluation.segments import Segment, segments_of
 from recblend.evaluation.truth import Fold, Nouns
 
@@ -91,11 +92,11 @@ class Results(ABC):
     def notes(self) -> list[str]:
         theirs = [f"{name}: {note}" for fold in self.folds for name, one in fold.answers.items() for note in one.notes]
         counts = self.counts.notes(self.nouns, self.folds[0].truth.feedback.has_ratings)
-        return [*counts, *self.omissions, *dict.fromkeys(theirs)]
+        return [*counts, *self.caveats, *dict.fromkeys(theirs)]
 
     @property
-    def omissions(self) -> list[str]:
-        """The models and metrics that have no figure, and why."""
+    def caveats(self) -> list[str]:
+        """What a reader could misread: missing figures, and equal ones."""
         found = []
         if self.ranked and (unranked := self.models[len(self.ranked) :]):
             lack = "predicted ratings" if self.metric.kind == "error" else "lists"
@@ -105,6 +106,11 @@ class Results(ABC):
                 "Every listed item is new, so all are equally popular: novelty and popularity bias are left out, and "
                 "the model popular does no better than chance."
             )
+        if (placement := self.folds[0].truth.placement) in SHARED_METHODS:
+            found.append(
+                f"A model that has not learned {placement}, such as popular, answers it by "
+                f"{SHARED_METHODS[placement]}. Such models score much alike."
+            )
         return found
 
     @cached_property
@@ -113,6 +119,7 @@ class Results(ABC):
         is_graded = any(len(grades := fold.truth.relevant.values) and np.ptp(grades) for fold in self.folds)
         omitted = [] if is_graded else ["graded_ndcg"]
         omitted += FROM_POPULARITY if self.folds[0].truth.only_new_items else ()
+        omitted += ["diversity"] if self.folds[0].truth.placement == AUDIENCE else ()
         kinds = [one for one in MEASURES.values() if one.name not in omitted]
         wanted = {measure.name: measure for measure in (kind.at(k) for kind in kinds for k in sorted(self.cutoffs))}
         return [measure for measure in (wanted | {self.metric.name: self.metric}).values() if self.figures(measure)]

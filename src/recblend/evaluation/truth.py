@@ -39,6 +39,8 @@ class Truth:
     already_known: int = 0  # given rows that are left out, because training holds the same pair
     only_new_items: bool = False  # whether lists can hold nothing but items with no events in training
     nouns: Nouns = Nouns()
+    placement: str = "for-you"
+    context: Histories | None = None  # what is on the page, in the basket or to be reordered
 
     @classmethod
     def of(cls, cut: Cut) -> Truth:
@@ -89,8 +91,8 @@ class Truth:
 
     @cached_property
     def is_judged(self) -> Flags:
-        """Which test users have a history. The others are reported apart."""
-        return self.history_lengths[self.test_users] > 0
+        """Which test users count. For `for-you`, those with no history are reported apart."""
+        return (self.history_lengths[self.test_users] > 0) | (self.placement != "for-you")
 
 
 @dataclass(frozen=True, eq=False)

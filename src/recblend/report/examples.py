@@ -8,6 +8,7 @@ import numpy as np
 from recblend.arrays import Doubles
 from recblend.data.splits import Cut
 from recblend.evaluation.measures import Measure
+from recblend.evaluation.placements import AUDIENCE
 from recblend.evaluation.results import Results
 from recblend.evaluation.wording import number, percent
 from recblend.recommender.reasons import name_of
@@ -33,6 +34,7 @@ class Example:
     caption: str
     user: str
     history: Column
+    context: Column | None
     missed: Column  # what is relevant, and not in the first model's list
     lists: dict[str, Column]
 
@@ -43,7 +45,7 @@ def examples(results: Results, cut: Cut, measure: Measure) -> list[Example]:
     with_lists = [(model, found) for model in results.models if (found := answers[model].lists) is not None]
     lists = {model: found[:, : measure.k] for model, found in with_lists[:MODELS_SHOWN]}
     judged = np.flatnonzero(truth.is_judged)
-    if not len(judged):
+    if not len(judged) or truth.placement == AUDIENCE:
         return []
     hits = {model: Hits.of(found, truth.relevant) for model, found in lists.items()}
     best = next(iter(lists))
@@ -51,9 +53,14 @@ def examples(results: Results, cut: Cut, measure: Measure) -> list[Example]:
     def title(item: int) -> str:
         return name_of(cut.train, item) if item < cut.train.n_items else str(truth.items.values[item])
 
+    def plain(items: np.ndarray) -> Column:
+        return Column([Entry(title(item)) for item in items[:ITEMS_SHOWN].tolist()], len(items))
+
     def rated(items: np.ndarray, values: np.ndarray) -> Column:
-        notes = [f"{value:g}" if truth.feedback.has_ratings else "" for value in values[:ITEMS_SHOWN].tolist()]
-        return Column(list(map(Entry, map(title, items[:ITEMS_SHOWN].tolist()), notes, strict=True)), len(items))
+        if not truth.feedback.has_ratings:
+            return plain(items)
+        pairs = zip(items[:ITEMS_SHOWN].tolist(), values.tolist(), strict=False)
+        return Column([Entry(title(item), f"{value:g}") for item, value in pairs], len(items))
 
     def listed(model: str, row: int) -> Column:
         pairs = zip(lists[model][row].tolist(), hits[model].grades[row].tolist(), strict=True)
@@ -62,14 +69,15 @@ def examples(results: Results, cut: Cut, measure: Measure) -> list[Example]:
 
     def example(row: int, caption: str) -> Example:
         user = int(truth.test_users[row])
-        known, known_values = cut.known.matrix().row(user)
+        history = cut.known.take(np.array([user if user < len(cut.known) else -1], np.int32))
         held_out, values = truth.held_out.matrix().row(user)
         is_missed = truth.feedback.is_liked(values) & ~np.isin(held_out, lists[best][row])
         return Example(
             caption,
             user=str(truth.users.values[user]),
-            history=rated(known[::-1], known_values[::-1]),
-            missed=rated(held_out[is_missed], values[is_missed]),
+            history=rated(history.items[::-1], history.values[::-1]),
+            context=None if truth.context is None else plain(truth.context.matrix().row(user)[0]),
+            missed=plain(held_out[is_missed]),
             lists={model: listed(model, row) for model in lists},
         )
 

@@ -6,24 +6,28 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from recblend.arrays import Floats, Ints
 from recblend.data.dataset import Dataset
+from recblend.data.ids import Ids
 from recblend.data.loading import Reading
-from recblend.data.splits import Cut, Folds
-from recblend.errors import DataError
+from recblend.data.splits import Cut
 from recblend.evaluation.external import external_answers
+from recblend.evaluation.placements import ASKED_WITHOUT_A_USER, AUDIENCE
 from recblend.evaluation.truth import Answers, Fold, Truth
 from recblend.kernels import pool
 from recblend.progress import track
-from recblend.recommender import Recommender, train
+from recblend.recommender import Context, Recommender, Request, train
+from recblend.rules import PlacementSpec
 from recblend.scoring.protocol import Model
 from recblend.scoring.queries import Queries
+from recblend.scoring.topk import Lists
+from recblend.workflows.plans import Plan
 
 USERS_PER_BATCH = 8_192
 FALLBACK_SHARE = 0.05
 FALLBACK_NOTE = f"popularity filled over {FALLBACK_SHARE:.0%} of the places in its lists, where it had no opinion."
+FOR_YOU = PlacementSpec("for-you", "for-you")
 
 # Runs a function over independent tasks and gives the results in order, as `map` does.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -31,79 +35,88 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    data: Dataset
-    test: Folds | Dataset  # how to cut the data, or what was set aside from it elsewhere
+    plan: Plan
     models: Mapping[str, Model | Recommender]
     answers: Mapping[str, Any]  # tables that other tools made
     reading: Reading
     depth: int
     threads: int | None
-
-    @property
-    def fold_count(self) -> int:
-        return self.test.count if isinstance(self.test, Folds) else 1
+    placement: PlacementSpec = FOR_YOU
 
     def cut(self, fold: int) -> tuple[Cut, Truth]:
-        if isinstance(self.test, Folds):
-            cut = checked_cut(self.test, self.data, fold)
-            return cut, Truth.of(cut)
-        truth = Truth.given(self.data, self.test)
-        if not len(truth.held_out.items):
-            raise DataError(
-                "Every row of the test data is in the training data too. Test on rows that it has not seen."
-            )
-        catalogue, held_out = self.data.catalogue, truth.held_out
-        if len(catalogue.remarks):
-            catalogue = catalogue.without_remarks(truth.users.values.gather(held_out.users), pl.Series(held_out.items))
-        return Cut(replace(self.data, catalogue=catalogue), self.data.histories, held_out), truth
+        """What models train on, and what they are asked first."""
+        return next(self.plan.steps(fold))
 
-    def run(self, fold: int) -> Fold:
-        """Depends on nothing but this object, so folds can run anywhere."""
+    def run(self, fold: int) -> list[Fold]:
+        """One result for each step. It depends on nothing but this object, so folds can run anywhere."""
+        done: list[Fold] = []
+        kept: dict[str, tuple[Recommender, float | None]] = {}
         with pool.threads(self.threads):
-            cut, truth = self.cut(fold)
-            answers = {
-                name: external_answers(name, table, self.reading, cut, truth, self.depth)
-                for name, table in self.answers.items()
-            }
-            for name, model in track(self.models.items(), "Models"):
-                answers[name] = answers_of(model, cut, truth, self.depth)
-        return Fold(truth, answers)
+            for cut, truth in self.plan.steps(fold):
+                answers = {
+                    name: external_answers(name, table, self.reading, cut, truth, self.depth)
+                    for name, table in self.answers.items()
+                }
+                for name, model in track(self.models.items(), f"Step {len(done) + 1}" if done else "Models"):
+                    trained, seconds = kept.get(name) or _trained(model, cut.train)
+                    trained = trained.with_data(cut.train) if done else trained
+                    own = answers_of(trained, cut, truth, self.depth, self.placement)
+                    answers[name] = replace(own, train_seconds=seconds)
+                    if self.plan.split == "replay":  # Otherwise one model at a time is in memory.
+                        kept[name] = trained, seconds
+                done.append(Fold(truth, answers))
+        return done
 
 
-def checked_cut(folds: Folds, data: Dataset, fold: int) -> Cut:
-    cut = folds.cut(data, fold)
-    for side, events in (("held out", cut.held_out), ("left to train on", cut.train.histories)):
-        if not len(events.items):
-            raise DataError(
-                f"With the split '{folds.split}', nothing of {data.description} is {side}. "
-                f"Try {'fewer folds, ' if folds.count > 1 else ''}another split or more data."
-            )
-    return cut
-
-
-def answers_of(model: Model | Recommender, cut: Cut, truth: Truth, depth: int) -> Answers:
+def _trained(model: Model | Recommender, data: Dataset) -> tuple[Recommender, float | None]:
+    if isinstance(model, Recommender):
+        return model, None
     started = time.perf_counter()
-    trained = model if isinstance(model, Recommender) else train(cut.train, model)
-    train_seconds = None if trained is model else time.perf_counter() - started
-    trained.lists(queries_of(cut, truth.test_users[:1]), depth)  # Loading the kernels is no part of answering.
+    return train(data, model), time.perf_counter() - started
+
+
+def answers_of(trained: Recommender, cut: Cut, truth: Truth, depth: int, placement: PlacementSpec = FOR_YOU) -> Answers:
+    """The model may number users and items in its own way, so they are matched by id."""
+    positions, available = _positions(truth.users, trained.data.users), trained.data.available
+    if cut.candidates is not None:
+        available = cut.candidates if available is None else available & cut.candidates
+
+    def lists(rows: Ints) -> Lists:
+        if truth.placement == AUDIENCE:
+            return trained.audience_lists(rows, depth)[0]
+        users = np.full_like(rows, -1) if truth.placement in ASKED_WITHOUT_A_USER else positions[rows]
+        queries = _queries(trained, cut, users)
+        context = None if truth.context is None else Context.of_positions(truth.context.take(rows))
+        request = Request(
+            placement, queries.histories, users, context, k=depth, available=available, events=queries.events
+        )
+        return trained.respond(request).lists
+
+    lists(truth.test_users[:1])  # Loading the kernels is no part of answering.
     started = time.perf_counter()
     batches = np.split(truth.test_users, range(USERS_PER_BATCH, len(truth.test_users), USERS_PER_BATCH))
-    lists = [trained.lists(queries_of(cut, users), depth) for users in track(batches, "Ranking")]
-    answer_seconds = time.perf_counter() - started
-    items = np.concatenate([batch.items for batch in lists])
-    from_fallback = np.concatenate([batch.from_fallback for batch in lists])[truth.is_judged]
+    found = [lists(rows) for rows in track(batches, "Ranking")]
+    seconds = time.perf_counter() - started
+    items = np.concatenate([batch.items for batch in found])
+    if truth.placement != AUDIENCE:
+        items = np.where(items >= 0, _positions(trained.data.items, truth.items)[items], np.int32(-1))
+    from_fallback = np.concatenate([batch.from_fallback for batch in found])[truth.is_judged]
     notes = (FALLBACK_NOTE,) if from_fallback.sum() > FALLBACK_SHARE * from_fallback.size else ()
-    return Answers(items, predictions_of(trained, cut, truth), train_seconds, answer_seconds, notes)
+    return Answers(items, predictions_of(trained, cut, truth), answer_seconds=seconds, notes=notes)
 
 
 def predictions_of(trained: Recommender, cut: Cut, truth: Truth) -> Floats | None:
-    if trained.biases is None or not truth.feedback.has_ratings:
+    if trained.biases is None or not truth.feedback.has_ratings or truth.placement != "for-you":
         return None
-    events = truth.held_out
-    items = np.where(events.items < cut.train.n_items, events.items, np.int32(-1))
-    return trained.ratings(queries_of(cut, np.arange(len(events), dtype=np.int32)), events.users, items)
+    events, data = truth.held_out, trained.data
+    queries = _queries(trained, cut, _positions(truth.users, data.users))
+    return trained.ratings(queries, events.users, _positions(truth.items, data.items)[events.items])
 
 
-def queries_of(cut: Cut, users: Ints) -> Queries:
-    """Users beyond the training data's own are cold users."""
-    return Queries.of(cut.train, np.where(users < cut.train.n_users, users, np.int32(-1)), cut.known, cut.candidates)
+def _queries(trained: Recommender, cut: Cut, users: Ints) -> Queries:
+    """With the model's own histories, unless the split tells it others."""
+    return Queries.of(trained.data, users, None if cut.known is cut.train.histories else cut.known)
+
+
+def _positions(ids: Ids, among: Ids) -> Ints:
+    return np.arange(len(ids), dtype=np.int32) if ids is among else among.find(ids.values)

@@ -6,24 +6,26 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from recblend.data.dataset import Dataset
 from recblend.data.loading import AS_IT_COMES, Reading, dataset_of, read_events
-from recblend.data.splits import Folds, Split
 from recblend.errors import DataError, SettingError
 from recblend.evaluation.measures import Measure
+from recblend.evaluation.placements import AUDIENCE
 from recblend.evaluation.results import Results
 from recblend.evaluation.truth import events_table
 from recblend.models.popular import Popular
 from recblend.progress import bar
 from recblend.recommender.facade import Recommender, seeded
+from recblend.rules import Config, PlacementSpec
 from recblend.scoring.protocol import Model
 from recblend.scoring.topk import checked_k
 from recblend.storage.atomic import PathLike, check_output, replacing
 from recblend.storage.specs import read_spec, spec_of
-from recblend.workflows.comparison import Comparison, Mapper
+from recblend.workflows.comparison import FOR_YOU, Comparison, Mapper
+from recblend.workflows.plans import EvaluationSplit, GivenTest, plan_of
+from recblend.workflows.trained_models import with_shared_past
 
 MODEL_FILE_ENDING = ".recblend"
 
@@ -32,8 +34,11 @@ def evaluate(
     data: Dataset,
     models: Any = "auto",
     *,
-    split: Split | None = None,
+    split: EvaluationSplit | None = None,
     folds: int = 1,
+    steps: int | None = None,
+    placement: str = "for-you",
+    config: PathLike | None = None,
     k: int | Iterable[int] = 10,
     metric: str | None = None,
     test: Any = None,
@@ -46,31 +51,42 @@ def evaluate(
     """Trains each model on part of the data, and judges it on the rest. Popularity is always among them.
 
     `models` is one model, a list, or a dictionary that names them; each is an object, a name or a TOML file.
-    With `test`, nothing is cut: all of `data` trains. With a trained `Recommender` as a model, `data` is the test.
+    With `test`, nothing is cut: all of `data` trains. With trained `Recommender`s as models, `data` is the test.
+    The split "replay" feeds the end of the log to the models in `steps` updates, and asks them before each.
+    `placement` is a built-in one, "audience", or one that the file `config` names.
     `answers` names tables of lists or predictions that other tools made. `metric` decides which model is best.
     """
     data, cutoffs = seeded(data, seed), _cutoffs(k)
-    compared = _named(models, answers or {})
-    trained = [model for model in compared.values() if isinstance(model, Recommender)]
-    if trained and test is None:
-        data, test = seeded(trained[0].data, seed), data
-    _require_trained_on(data, trained)
-    if test is None:
-        plan: Folds | Dataset = Folds(split or data.validation, folds)
-    elif split is not None or folds != 1:
-        raise SettingError("With test data or a trained model nothing is cut, so leave out the split and the folds.")
+    compared, spec = _named(models, answers or {}), _placement(placement, config)
+    question = AUDIENCE if placement == AUDIENCE else spec.kind
+    trained = {name: model for name, model in compared.items() if isinstance(model, Recommender)}
+    if test is None and not trained:
+        plan = plan_of(data, split, folds, steps, question)
+    elif (split, folds, steps, question) != (None, 1, None, "for-you"):
+        raise SettingError(
+            "With test data or a trained model nothing is cut, so leave out the split, the folds and the placement."
+        )
     else:
-        plan = test if isinstance(test, Dataset) else _test_data(test, reading, data)
-    if answers and folds != 1:
-        raise SettingError("Another tool's answers are for one cut of the data, so leave out the folds.")
-    deciding = deciding_measure(metric, cutoffs, data)
-    comparison = Comparison(data, plan, compared, answers or {}, reading, max(cutoffs), threads)
+        past = None if test is None else data
+        if trained:
+            trained, past = with_shared_past(trained, past)
+        assert past is not None
+        test = data if test is None else test if isinstance(test, Dataset) else _test_data(test, reading, past)
+        plan = GivenTest(seeded(past, seed), test)
+    if answers and (folds != 1 or split == "replay"):
+        raise SettingError("Another tool's answers are for one cut of the data, so leave out the folds or the replay.")
+    if answers and question == AUDIENCE:
+        raise SettingError("Another tool's answers are lists of items, and an audience is a list of users.")
+    deciding = deciding_measure(metric, cutoffs, plan.data)
+    if deciding.kind == "error" and question != "for-you":
+        raise SettingError(f"A placement is judged by its lists, so {metric} cannot decide. Try ndcg.")
+    comparison = Comparison(plan, compared | trained, answers or {}, reading, max(cutoffs), threads, spec)
     done = []
-    with bar("Folds", comparison.fold_count) as advance:
-        for fold in map(comparison.run, range(comparison.fold_count)):
-            done.append(fold)
+    with bar("Folds", plan.fold_count) as advance:
+        for steps_done in map(comparison.run, range(plan.fold_count)):
+            done += steps_done
             advance()
-    results = Evaluation(data, tuple(done), cutoffs, deciding, comparison)
+    results = Evaluation(plan.data, tuple(done), cutoffs, deciding, comparison)
     return _decided(results, may_switch=metric is None)
 
 
@@ -80,12 +96,15 @@ class Evaluation(Results):
 
     @property
     def protocol(self) -> dict[str, Any]:
-        plan, feedback, models = self.comparison.test, self.folds[0].truth.feedback, self.comparison.models
+        plan, truth, models = self.comparison.plan, self.folds[0].truth, self.comparison.models
+        feedback, spec = truth.feedback, self.comparison.placement
         return {
             "data": self.data.description,
-            "split": plan.split if isinstance(plan, Folds) else "given",
-            "held_out": str(plan) if isinstance(plan, Folds) else f"the given test data, {plan.description}",
-            "folds": len(self.folds),
+            "split": plan.split,
+            "placement": AUDIENCE if truth.placement == AUDIENCE else spec.name,
+            "held_out": str(plan),
+            "folds": plan.fold_count,
+            "steps": len(self.folds) if plan.split == "replay" else None,
             "seed": self.data.seed,
             "liked": feedback.liked if feedback.has_ratings else None,
             "k": list(self.cutoffs),
@@ -101,20 +120,25 @@ class Evaluation(Results):
         from recblend.workflows.weight_curve import weight_curve
 
         check_output(path)
-        cut, _ = self.comparison.cut(0)
-        html = page(self, cut, weight_curve(self.comparison, cut, self.metric, self.cutoffs[0]))
+        cut, truth = self.comparison.cut(0)
+        has_curve = truth.placement == "for-you" and self.comparison.plan.split != "replay"
+        html = page(self, cut, weight_curve(self.comparison, cut, self.metric, self.cutoffs[0]) if has_curve else None)
         with replacing(path) as file:
             file.write(html.encode())
 
     def split_tables(self) -> dict[str, pl.DataFrame]:
-        """The first fold, for another tool: `train`, `test` and, in some splits, `history` or `candidates`."""
+        """The first fold, for another tool: `train`, `test` and, where needed, `history`, `context` or `candidates`."""
         cut, truth = self.comparison.cut(0)
         data = cut.train
         tables = {
             "train": events_table(data.histories, data.users, data.items, data.feedback),
             "test": events_table(truth.held_out, truth.users, truth.items, truth.feedback),
         }
-        if cut.known is not data.histories:
+        if truth.placement == AUDIENCE:
+            tables["test"] = tables["test"].rename({"user": "item", "item": "user"})
+        if truth.context is not None:
+            tables["context"] = events_table(truth.context, truth.users, truth.items, truth.feedback)["user", "item"]
+        if cut.known is not data.histories and len(cut.known.items):
             tables["history"] = events_table(cut.known, data.users, data.items, data.feedback)
         if cut.candidates is not None:
             tables["candidates"] = pl.DataFrame({"item": data.items.values.filter(cut.candidates)})
@@ -186,14 +210,9 @@ def _cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(checked_k(one) for one in given))
 
 
-def _require_trained_on(data: Dataset, trained: Iterable[Recommender]) -> None:
-    for theirs in (model.data for model in trained if model.data.histories is not data.histories):
-        same_ids = theirs.users.values.equals(data.users.values) and theirs.items.values.equals(data.items.values)
-        ours, others = data.histories, theirs.histories
-        if not (same_ids and np.array_equal(ours.indptr, others.indptr) and np.array_equal(ours.items, others.items)):
-            raise DataError(
-                "A trained model has learned from other data than the other models. Give its lists as answers instead."
-            )
+def _placement(name: str, config: PathLike | None) -> PlacementSpec:
+    """An audience has no rules."""
+    return FOR_YOU if name == AUDIENCE else (Config() if config is None else Config.read(config)).placement(name)
 
 
 def _decided(results: Evaluation, may_switch: bool) -> Evaluation:

@@ -22,7 +22,8 @@ from recblend.kernels import pool
 from recblend.recommender import Recommender
 from recblend.scoring.protocol import Member, Model, Scorer
 from recblend.scoring.quality import Hits, Questions
-from recblend.workflows.comparison import checked_cut, predictions_of
+from recblend.workflows.comparison import predictions_of
+from recblend.workflows.plans import checked_cut
 from recblend.workflows.space import is_kept, parts_of, rebuilt
 
 MOST_USERS = 10_000
