@@ -10,6 +10,7 @@ from recblend.storage.names import MODELS
 _LAZY = {
     "load": "data.loading",
     "Reading": "data.reading.options",
+    "Query": "data.reading.locations",
     "Dataset": "data.dataset",
     "Model": "scoring.protocol",
     "Scorer": "scoring.protocol",

@@ -195,7 +195,8 @@ def test_stray_quotes_are_text(text, titles, write):
         (FILES["Parquet"][:-9], "damaged or cut short"),
         (FILES["Excel"][:900], "damaged or cut short"),
         (zipped(a=CSV, b=CSV), "FILE#MEMBER"),
-        (b"SQLite format 3" + bytes(99), "is not a table"),
+        (b"\x7fELF" + bytes(99), "is not a table"),
+        (b"SQLite format 3" + bytes(99), "cannot be read: file is not a database"),
     ],
     ids=lambda value: value if isinstance(value, str) else "bytes",
 )

@@ -11,7 +11,7 @@ from recblend.cli.reading import Items, Reading, UserFeatures, reads_data
 
 @reads_data
 def inspect(
-    file: Annotated[Path, Argument(metavar="FILE", help="A data file or a model file.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A data file, a database's table, or a model file.")],
     items: Items = None,
     user_features: UserFeatures = None,
     *,
@@ -20,8 +20,8 @@ def inspect(
     """Show what a data file or a model holds, and how it was understood."""
     from recblend.storage.container import is_model_file
 
-    if file.suffix == ".recblend" or is_model_file(file):
-        _inspect_model(file)
+    if Path(file).suffix == ".recblend" or is_model_file(Path(file)):
+        _inspect_model(Path(file))
     else:
         from recblend.cli.inspect_data import inspect_data
 

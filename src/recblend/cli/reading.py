@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -16,11 +15,16 @@ __all__ = ["Interactions", "Items", "Liked", "Reading", "UserFeatures", "reads_d
 
 Command = Callable[..., None]
 
+# Sources are text, since a Path would spoil the // of a URL.
 Interactions = Annotated[
-    list[Path], Argument(metavar="INTERACTIONS...", help="Ratings, clicks or purchases: files or a glob.")
+    list[str],
+    Argument(
+        metavar="INTERACTIONS...",
+        help="Ratings, clicks or purchases: files, a glob, or a database's URL#table or 'URL#SELECT ...'.",
+    ),
 ]
-Items = Annotated[list[Path] | None, Option("--items", metavar="FILE", help="A table about the items. Repeatable.")]
-UserFeatures = Annotated[Path | None, Option(metavar="FILE", help="A table about the users.")]
+Items = Annotated[list[str] | None, Option("--items", metavar="FILE", help="A table about the items. Repeatable.")]
+UserFeatures = Annotated[str | None, Option(metavar="FILE", help="A table about the users.")]
 Liked = Annotated[
     float | None,
     Option(metavar="RATING", help="The lowest rating that counts as relevant. By default 4 of 5, 8 of 10."),

@@ -1,7 +1,8 @@
 """Parquet files in pieces of bounded size, each read by the rules that `load` has for a whole log."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,12 +11,14 @@ import numpy as np
 import polars as pl
 
 from recblend.cluster.tasks import sized
+from recblend.data.reading.columnar import PARQUET_ENDINGS, parts_of, read_part, refuse_logged_tables, scan_part
 from recblend.data.reading.events import PAIR, event_rows
-from recblend.data.reading.files import files_of, parts_of
+from recblend.data.reading.locations import files_of, is_location, server_of
 from recblend.data.reading.options import GROUPS, Reading
 from recblend.data.reading.roles import event_roles
 from recblend.data.reading.sources import sources_in
 from recblend.data.reading.table import Table
+from recblend.data.reading.times import without_placeholders
 from recblend.errors import DataError
 
 ROWS_A_PIECE = 5_000_000
@@ -28,12 +31,14 @@ class Stretch(NamedTuple):
     """Some rows of one file."""
 
     path: Path
-    in_folder: bool  # where names such as day=2024-01-31 are columns
+    folder: Path | None  # the one that was named; below it, names such as day=2024-01-31 are columns
     start: int
     stop: int
 
-    def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path, glob=False, hive_partitioning=self.in_folder)
+    def table(self) -> Table:
+        with _blaming(self.path):
+            cells = read_part(self.path, self.folder, self.start, self.stop - self.start)
+        return Table(str(self.path), "Parquet", cells, first_line=self.start + 1)
 
 
 @sized
@@ -52,15 +57,19 @@ class Digest:
 def parquet_files(interactions: Any) -> list[Stretch] | None:
     """None unless every source is Parquet on disk."""
     sources = sources_in(interactions)
-    if not sources or not all(isinstance(source, str | Path) for source in sources):
+    if not sources or not all(is_location(source) and not server_of(source) for source in sources):
         return None
+    paths = [path for source in sources for path, _ in files_of(source)]
+    if not paths or not all(path.is_dir() or path.suffix.lower() in PARQUET_ENDINGS for path in paths):
+        return None
+    if len(paths) > len(sources):
+        refuse_logged_tables(paths)
     found = []
-    for path, _ in (match for source in sources for match in files_of(source)):
-        if not path.is_dir() and path.suffix.lower() not in (".parquet", ".pq"):
-            return None
+    for path in paths:
         for part in parts_of(path) if path.is_dir() else [path]:
-            file = Stretch(part.absolute(), path.is_dir(), 0, 0)
-            found.append(file._replace(stop=_collected(file, file.scan().select(pl.len())).item()))
+            with _blaming(part):
+                height = scan_part(part).select(pl.len()).collect().item()
+            found.append(Stretch(part.absolute(), path.absolute() if path.is_dir() else None, 0, height))
     return found
 
 
@@ -117,22 +126,22 @@ def merged_digests(digests: Sequence[Digest]) -> Digest:
 
 
 def _table(stretch: Stretch, reading: Reading) -> Table:
-    cells = _collected(stretch, stretch.scan().slice(stretch.start, stretch.stop - stretch.start))
-    table = Table(str(stretch.path), "Parquet", cells, first_line=stretch.start + 1)
-    time = event_roles(table, reading, PAIR).get("time")
-    return replace(table, cells=cells.with_columns(pl.col(time).is_null().alias(UNDATED))) if time else table
+    table = stretch.table()
+    if (time := event_roles(table, reading, PAIR).get("time")) is None:
+        return table
+    is_undated = without_placeholders(table.cells[time]).is_null()
+    return replace(table, cells=table.cells.with_columns(is_undated.alias(UNDATED)))
 
 
-def _collected(stretch: Stretch, query: pl.LazyFrame) -> pl.DataFrame:
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
     try:
-        return query.collect()
+        yield
     except FileNotFoundError as error:
-        raise DataError(
-            f"A worker cannot find {stretch.path}. Put the data where all machines have that path."
-        ) from error
+        raise DataError(f"A worker cannot find {path}. Put the data where all machines have that path.") from error
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0][:200]
-        raise DataError(f"{stretch.path} cannot be read as Parquet ({cause}). Export it again.") from error
+        raise DataError(f"{path} cannot be read as Parquet ({cause}). Export it again.") from error
 
 
 def _thinned(cells: pl.DataFrame, roles: dict[str, str]) -> pl.DataFrame:

@@ -1,5 +1,7 @@
 """Tables about items or users, and what a log says of its items."""
 
+import html
+import re
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
@@ -8,7 +10,7 @@ import polars as pl
 from recblend.data.catalogue import Facts
 from recblend.data.ids import as_numbers
 from recblend.data.reading.events import Events
-from recblend.data.reading.keys import tidy_keys
+from recblend.data.reading.keys import KEPT_AS_TEXT, tidy_keys
 from recblend.data.reading.names import DESCRIPTIONS, doubt, key
 from recblend.data.reading.numbers import is_missing, parsed_numbers
 from recblend.data.reading.options import AS_IT_COMES, ROLES, Reading
@@ -16,6 +18,7 @@ from recblend.data.reading.roles import fact_roles, feedback_columns
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import sources_in, tables_of
 from recblend.data.reading.table import SAMPLE_ROWS, Table, nameless
+from recblend.data.reading.times import dates_in
 
 Subject = Literal["item", "user"]
 
@@ -24,6 +27,8 @@ OLD_GENRES = (
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama"),
     *("Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"),
 )
+ENTITY = r"&(amp;)*(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z]\w{1,31});"
+DAY = r"^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})([ T]|$)"
 FEWEST_FLAGS = 4
 STEADY = 0.8  # of the way from chance to full agreement among an item's rows
 JUDGED_ROWS, FEWEST_PAIRS = 200_000, 6
@@ -105,14 +110,18 @@ def _warned_facts(rows: Rows, role: Subject, reading: Reading) -> Facts:
 
 
 def _typed(rows: Rows, column: pl.Series, reading: Reading) -> pl.Series:
-    """Numbers where every filled cell is one. Codes with leading zeros, and those too long for a number, stay text."""
+    """Numbers or dates where every filled cell is one. Codes with leading zeros, and very long ones, stay text."""
     if column.dtype != pl.String:
         return column
-    texts = column.str.replace_all("\N{NO-BREAK SPACE}", " ").str.strip_chars(" \t\r\n\0").str.normalize("NFC")
-    texts = texts.replace(["", r"\N"], None)
+    texts = _unescaped(column).str.replace_all("\N{NO-BREAK SPACE}", " ").str.strip_chars(" \t\r\n\0")
+    texts = texts.str.normalize("NFC").str.replace(KEPT_AS_TEXT, "${1}${2}").replace(["", r"\N", "NULL"], None)
     top = texts.drop_nulls().head(SAMPLE_ROWS)
-    is_typed = not (rows.tables[0].is_text or rows.tables[0].form.startswith("JSON")) or doubt(column.name, "item")
-    if is_typed or not (top.str.contains(r"^\W*\d") | is_missing(top)).all():
+    top = top.filter(~is_missing(top))
+    if not (rows.tables[0].is_text or rows.tables[0].may_spell_numbers) or doubt(column.name, "item"):
+        return texts
+    if len(top) and top.str.contains(DAY).all():
+        return dates_in(rows, texts, reading)
+    if not top.str.contains(r"^\W*\d").all():
         return texts
     filled = texts.set(is_missing(texts), None)
     if not filled.count() or filled.str.contains(r"^(0\d|\d{19})").any():
@@ -121,6 +130,13 @@ def _typed(rows: Rows, column: pl.Series, reading: Reading) -> pl.Series:
         if numbers.count() == filled.count():
             return numbers.alias(column.name)
     return texts
+
+
+def _unescaped(texts: pl.Series) -> pl.Series:
+    """`&#039;` becomes an apostrophe. A cell that is itself HTML stays as it is."""
+    escaped = texts.filter(texts.str.contains(ENTITY) & ~texts.str.contains(r"</?[A-Za-z][^<>]*>")).unique()
+    plain = [re.sub(ENTITY, lambda entity: html.unescape(f"&{entity[2]};"), text) for text in escaped]
+    return texts.replace(escaped, plain) if plain else texts
 
 
 def _is_nameless(column: pl.Series) -> bool:

@@ -1,6 +1,7 @@
 """Columns of ids."""
 
 import re
+from contextlib import suppress
 
 import polars as pl
 
@@ -9,8 +10,13 @@ from recblend.data.reading.numbers import finite, is_missing
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.table import distinct_values, holds_words, listed
 
-ROUNDED = r"^\d\.\d{2,5}E\+[12]\d$"  # how a spreadsheet saves a long number: 9.78045E+12
+ROUNDED = r"^\d[.,]\d{2,16}[eE]\+[12]\d$"  # how a spreadsheet saves a long number: 9.78045E+12
 NOBODY = r"(?i)^(null|none|nan|n/?a|#n/a|<na>|undefined)$"
+# No name looks like these.
+NO_ID = r"(?i)^([(\[<](null|none|nil|na|not set|blank|empty|unknown)[)\]>]|0{8}(-0{4}){3}-0{12}|\[object Object\])$"
+GUEST = r"(?i)^(guest|anonymous|anon)$"
+UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
+KEPT_AS_TEXT = r"""^(?:="([^"]*)"|'(\d+))$"""  # how exporters stop a spreadsheet from dropping leading zeros
 FOOTER = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$|^```"
 
 
@@ -52,7 +58,7 @@ def _tidied(rows: Rows, cells: pl.Series) -> pl.Series:
             rows.refuse(cells, inexact, "has lost digits as a floating-point number. Keep ids as integers or text.")
     if cells.dtype.is_numeric():
         return tidy_ids(cells)
-    cells = cells.bin.encode("hex") if cells.dtype == pl.Binary else cells.cast(pl.String)
+    cells = _from_bytes(cells) if cells.dtype == pl.Binary else cells.cast(pl.String)
     given = distinct_values(cells)
     spelled = _spellings(rows, cells, given)
     if spelled.dtype == pl.Int64 and as_numbers(given).equals(spelled):
@@ -60,8 +66,22 @@ def _tidied(rows: Rows, cells: pl.Series) -> pl.Series:
     return cells if spelled.equals(given) else cells.replace_strict(given, spelled, default=None)
 
 
+def _from_bytes(cells: pl.Series) -> pl.Series:
+    """Some writers store text as bytes. Polars also reads UUIDs so, with nothing to tell them by but their length."""
+    with suppress(pl.exceptions.PolarsError):
+        if not (texts := cells.cast(pl.String)).str.contains(r"\p{Cc}").any():
+            return texts
+    digits = cells.bin.encode("hex")
+    return digits.str.replace(UUID, "${1}-${2}-${3}-${4}-${5}") if (cells.bin.size() == 16).all() else digits
+
+
 def _spellings(rows: Rows, cells: pl.Series, given: pl.Series) -> pl.Series:
-    ids = tidy_ids(given).replace(["", r"\N"], None)
+    ids = tidy_ids(given)
+    if rows.tables[0].is_text:
+        ids = ids.str.replace(KEPT_AS_TEXT, "${1}${2}")
+        if rows.tables[0].separator != "," and (ids.str.contains(r"^\d+(,0+)?$") | is_missing(ids)).all():
+            ids = ids.str.replace(r",0{1,2}$", "")  # a whole number, written with a decimal comma
+    ids = _without_placeholders(ids.replace(["", r"\N"], None))
     if rows.tables[0].is_text and (rounded := given.filter(ids.str.contains(ROUNDED))).len():
         complaint = "is an id that a spreadsheet has rounded. Export the column again, formatted as text."
         rows.refuse(cells, cells.cast(pl.String).is_in(rounded.implode()), complaint)
@@ -80,6 +100,15 @@ def _spellings(rows: Rows, cells: pl.Series, given: pl.Series) -> pl.Series:
     ids = joined.zip_with(joined.is_duplicated(), ids)
     _note_twins(rows, cells.name, ids.unique().drop_nulls())
     return ids
+
+
+def _without_placeholders(ids: pl.Series) -> pl.Series:
+    """Among codes, such as `u17` or e-mail addresses, a word such as `null` or `guest` stands for none."""
+    is_word = is_missing(ids) | ids.str.contains(GUEST)
+    others = ids.filter(~is_word)
+    are_codes = len(others) > 1 and others.str.contains(r"[\d@]").sum() >= 0.9 * len(others)
+    is_none = ids.str.contains(NO_ID) | (is_word & are_codes)
+    return ids.set(is_none.fill_null(False), None)
 
 
 def _note_twins(rows: Rows, column: str, ids: pl.Series) -> None:

@@ -9,7 +9,8 @@ from recblend.data.reading.rows import Rows
 
 MISSING = (
     r"(?i)^\s*([-\u{2013}\u{2014}]*|\?|\.|[-+]?(nan|inf|infinity)|nat|n[/.]?a\.?|<na>|null|none|nil|undefined|\\N"
-    r"|#[a-z/0]+[!?]|#n/a)\s*$"
+    r"|#[a-z/0]+[!?]|#n/a|[(\[<]?(unknown|missing|blank|empty|null|none|nil|no (data|value)|tb[acd]"
+    r"|not[ _](set|available|applicable|specified|rated))[)\]>]?)\s*$"
 )
 UNIT = r"\s*(?:%|\p{Sc}|/\s*\d+|\s\p{L}[\p{L}\d .]*)$"
 EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234

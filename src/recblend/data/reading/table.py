@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
-from recblend.data.reading.names import key, roles_among
+from recblend.data.reading.names import doubt, key, roles_among
 from recblend.data.reading.options import ROLES, Reading
 
 SAMPLE_ROWS = 200
@@ -29,12 +30,27 @@ class Table:
     unit: str = "row"
     first_line: int = 1
     notes: tuple[str, ...] = ()
+    may_spell_numbers: bool = False  # whether, though cells have types, numbers and dates may have come as text
+    source_lines: pl.Series | None = None  # of a table that was reshaped
 
     def line_of(self, row: int) -> int:
-        if not self.separator:
-            return self.first_line + row
-        breaks = self.cells.head(row).select(pl.col(pl.String).str.count_matches("\n", literal=True).sum())
-        return self.first_line + row + int(sum(breaks.row(0)) if breaks.width else 0)
+        return int(self.lines[row])
+
+    @cached_property
+    def lines(self) -> pl.Series:
+        """Where each row starts in the source."""
+        if self.source_lines is not None:
+            return self.source_lines
+        lines = pl.int_range(self.first_line, self.first_line + len(self.cells), eager=True)
+        if not self.separator or pl.String not in self.cells.dtypes:
+            return lines
+        breaks = pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n", literal=True))
+        return lines + self.cells.select(breaks.cum_sum().shift(fill_value=0)).to_series()
+
+    def rewritten(self, cells: pl.DataFrame, rows: pl.Series | None = None, note: str = "") -> Table:
+        """With other cells, which came from these `rows`, or else each from its own."""
+        lines = self.lines if rows is None else self.lines.gather(rows)
+        return replace(self, cells=cells, source_lines=lines, notes=(*self.notes, note) if note else self.notes)
 
 
 @dataclass(frozen=True)
@@ -81,6 +97,16 @@ class Header:
     @property
     def notes(self) -> tuple[str, ...]:
         return (f"skipped {counted(self.above, 'line')} above the table",) if self.above else ()
+
+
+def fit_of(title: str, names: Sequence[str], reading: Reading, wanted: Collection[str]) -> tuple[bool, ...]:
+    """How well a sheet or a database's table suits the `wanted` ids. Higher is better, and all false is not at all."""
+    keys, roles = set(map(key, names)), roles_among(names)
+    roles |= {role for role in wanted for choice in reading.chosen(role) or () if key(str(choice)) in keys}
+    ids, (subject, *others) = roles & {"user", "item"}, wanted
+    is_named_for = not others and doubt(title.removesuffix("s"), subject) in (0, 1) and bool(roles & {subject, "id"})
+    is_sure = ids == set(wanted) and all(any(doubt(name, role) in (0, 1) for name in names) for role in wanted)
+    return is_named_for, is_sure, ids == set(wanted), ids >= set(wanted)
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

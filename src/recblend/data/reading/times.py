@@ -7,7 +7,8 @@ import polars as pl
 from recblend.data.reading.numbers import extremes, finite, is_missing, numbers_in
 from recblend.data.reading.options import Reading
 from recblend.data.reading.rows import Rows
-from recblend.data.reading.table import counted, on_all_cores
+from recblend.data.reading.table import SAMPLE_ROWS, counted, on_all_cores
+from recblend.errors import DataError
 
 CLOCK = r"(?i)^\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$"
 GROUPED = r"^\d{1,3}([\s,.]\d{3}){2,}$"
@@ -17,14 +18,33 @@ DATE_OR_EPOCH = (
 )
 DAY_AND_MONTH = r"^(\d{1,2})([./-])(\d{1,2})[./-](?:\d\d|\d{4})\b"
 FIX = "Write it as 2024-01-31 18:30:00 or as seconds since 1970, or ignore the column with --column time=."
+ORDER_IN_DOUBT = "could have the day or the month first. Say which with --day-first or --month-first."
 DAY = 86_400
 SPREADSHEET_DAYS = 25_569, 73_051  # 1970 and 2100, counted as spreadsheets do
 YEAR_1000 = -3.1e10
+# What languages and databases write for no time. Days such as 1970-01-01 count only at their very start.
+NO_TIME = (
+    r"^\s*((000[01]|9999|1753)-\d\d-\d\d|00[./]00[./]0000|0?1/0?1/0001"
+    r"|(1899-12-3[01]|1900-01-01|1970-01-01)([ T]00:00(:00([.]0+)?)?( ?(Z|UTC|[+]00:?(00)?))*)?\s*$)"
+)
+# From how programs print a time to a spelling that the formats know.
+RESPELLINGS = (
+    (r" m=[-+][\d.]+$", ""),  # Go's monotonic clock
+    (r"([-+]\d\d:?\d\d) ?([A-Z]{2,5}|[-+]\d{2,4}|\(.*\)|\[.*\])$", "${1}"),  # a zone's name after its offset
+    (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
+    (r"^([A-Za-z]+ \d+) (\d+:[\d:.]+(?: \S+)?) (\d{4})$", "${1} ${3} ${2}"),  # the year last, as C has it
+    (r"^\[?(\d+/[A-Za-z]+/\d{4}):([^\]]*)\]?$", "${1} ${2}"),  # web servers' logs
+    (r"^/Date\((\d+)([-+]\d{4})?\)/$", "${1}"),
+    (r"(\d)(st|nd|rd|th)\b", "${1}"),
+    (r"(:\d\d),(\d)", "${1}.${2}"),
+    (r" ?(UTC|GMT)$|Z\[UTC\]$", "Z"),
+    (r" ?(UTC|GMT)([+-])", "${2}"),
+)
 
 
 def read_times(rows: Rows, reading: Reading) -> None:
     """An event with no time is kept, as the oldest. A column with no times at all is dropped."""
-    cells = rows["time"]
+    cells = without_placeholders(rows["time"])
     if "clock" in rows:
         day = cells.cast(pl.String).str.replace(r"[ T]00:00:00(\.0+)?$", "")
         cells = (day + " " + rows["clock"].cast(pl.String).fill_null("")).alias(cells.name)
@@ -44,6 +64,36 @@ def read_times(rows: Rows, reading: Reading) -> None:
         rows.note(f"kept {counted(seconds.null_count(), 'row')} with no time, as the oldest ({places}).")
         seconds = seconds.fill_null(strategy="min")
     rows["time"] = seconds
+
+
+def without_placeholders(cells: pl.Series) -> pl.Series:
+    """Null in place of what stands for no time: the year 1, the year 9999, or 0 among real times."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        year = cells.dt.year()
+        is_none = (year <= 1900) | (year >= 9999) | (cells.dt.epoch("us") == 0)
+    elif cells.dtype.is_numeric() or cells.dtype == pl.String:
+        sample = cells.gather_every(len(cells) // SAMPLE_ROWS + 1).drop_nulls().cast(pl.Float64, strict=False)
+        are_steps = sample.is_between(0, SPREADSHEET_DAYS[0], closed="right").any() or sample.eq_missing(0).all()
+        zero = "" if are_steps else r"|^(0+|-1|-62135596800+)(\.0+)?$"
+        if cells.dtype == pl.String:
+            is_none = on_all_cores(cells, pl.first().str.contains(NO_TIME + zero))
+        else:
+            is_none = ((cells == 0) | (cells == -1) | (cells < YEAR_1000)) & bool(zero)
+    else:
+        return cells
+    return cells.set(is_none.fill_null(False), None) if is_none.any() else cells
+
+
+def dates_in(rows: Rows, texts: pl.Series, reading: Reading) -> pl.Series:
+    """A catalogue's column as dates, or as times in UTC. It stays text unless every cell is one, beyond doubt."""
+    try:
+        seconds = _from_texts(rows, without_placeholders(texts), reading)
+    except DataError as error:
+        if ORDER_IN_DOUBT in str(error):
+            rows.note(f"the column {texts.name!r} stays text, as its dates {ORDER_IN_DOUBT}")
+        return texts
+    moments = pl.from_epoch((seconds * 1e6).round().cast(pl.Int64), "us").alias(texts.name)
+    return moments.dt.date() if (seconds % DAY == 0).all() else moments
 
 
 def _seconds[Moments: (pl.Series, pl.Expr)](moments: Moments) -> Moments:
@@ -92,9 +142,9 @@ def _from_texts(rows: Rows, texts: pl.Series, reading: Reading) -> pl.Series:
 
 def _plain(texts: pl.Series) -> pl.Series:
     plain = texts.str.normalize("NFKC").str.strip_chars().str.replace_all(r"\s+", " ")
-    plain = plain.str.replace(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "")
-    plain = plain.str.replace(r"(\d)(st|nd|rd|th)\b", "${1}").str.replace(r"(:\d\d),(\d)", "${1}.${2}")
-    return plain.str.replace(r" ?(UTC|GMT)$", "Z").str.replace(r" ?(UTC|GMT)([+-])", "${2}")
+    for pattern, replacement in RESPELLINGS:
+        plain = plain.str.replace(pattern, replacement)
+    return plain
 
 
 def _with_slashes(texts: pl.Series) -> pl.Series:
@@ -110,8 +160,7 @@ def _is_day_first(rows: Rows, texts: pl.Series, given: pl.Series, plain: pl.Seri
     days_first, days_second = int((first > 12).sum()), int((second > 12).sum())
     doubtful = (first != second) & (mark != ".")  # Nobody writes the month first with dots.
     if not days_first and not days_second and doubtful.any():
-        fix = "could have the day or the month first. Say which with --day-first or --month-first."
-        rows.refuse(texts, texts.is_in(given.filter(doubtful).implode()), fix)
+        rows.refuse(texts, texts.is_in(given.filter(doubtful).implode()), ORDER_IN_DOUBT)
     return days_first >= days_second
 
 
