@@ -14,10 +14,11 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
+def replacing(path: PathLike, like: PathLike | None = None) -> Iterator[BinaryIO]:
+    """The file keeps its permissions. A new one takes those of the file `like`, if there is one."""
     with _draft_beside(path) as (target, draft, file):
-        if target.exists():
-            shutil.copymode(target, draft)  # first, so that a private file's successor is never open to others
+        if (pattern := target if like is None or target.exists() else Path(like)).exists():
+            shutil.copymode(pattern, draft)  # first, so that a private file's successor is never open to others
         yield file
         file.flush()
         os.fsync(file.fileno())

@@ -23,9 +23,11 @@ SURELY_FITS = 2**28  # bytes of file
 MOST_GROWTH = 4  # from a narrowed array to its size in memory, for the usual types
 
 
-def write_model(root: Record, n_items: int, path: PathLike, *, compact: bool = True) -> None:
+def write_model(
+    root: Record, n_items: int, path: PathLike, *, compact: bool = True, like: PathLike | None = None
+) -> None:
     """Without `compact` the file is larger, and all its arrays can be mapped as they are."""
-    with replacing(path) as file:
+    with replacing(path, like) as file:
         container = ContainerWriter(file)
         encoder = Encoder(container.append, compact)
         encoder.encode(root)

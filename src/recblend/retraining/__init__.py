@@ -1,0 +1,1 @@
+"""Replaces a live model safely: checks on its successor, kept versions, and training again."""
