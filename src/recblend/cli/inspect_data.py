@@ -12,7 +12,7 @@ from recblend.data.catalogue import Catalogue
 from recblend.data.dataset import Dataset
 from recblend.data.ids import Ids
 from recblend.data.loading import Inputs, Reading
-from recblend.data.reading.events import PAIR, event_rows
+from recblend.data.reading.events import PAIR
 from recblend.data.reading.facts import Subject, fact_rows, facts_of
 from recblend.data.reading.roles import subject_of
 from recblend.data.reading.rows import Rows
@@ -28,10 +28,10 @@ def inspect_data(file: Path, items: list[Path], user_features: Path | None, read
     if subject:
         _show_facts(fact_rows(tables, subject, reading), subject, reading)
         return
-    inputs = Inputs.of(*event_rows(tables, reading), items, user_features, reading)
+    inputs = Inputs.read(tables, items, user_features, reading)
     data, log = inputs.dataset, inputs.log
     print_table((), [*_counts(log), *_of_log(data, log)], log.name)
-    roles = {name: role for role, name in log.roles.items()}
+    roles = {name: role for role, name in log.given_roles.items()}
     described = dict.fromkeys(data.catalogue.table.columns, "describes the item")
     _show_columns(log, described | roles)
     for role, catalogue, parts in (
@@ -55,14 +55,14 @@ def _show_facts(rows: Rows, subject: Subject, reading: Reading) -> None:
 
 def _counts(rows: Rows) -> Iterator[tuple[str, str]]:
     yield "format", ", ".join(dict.fromkeys(table.form for table in rows.tables))
-    yield "rows used", f"{len(rows):,}"
+    yield "rows used", f"{len(rows) - rows.unrated_count:,}"
     for reason, count in rows.left_out.items():
         yield "rows left out", f"{count:,} {reason}"
 
 
 def _of_log(data: Dataset, log: Rows) -> Iterator[tuple[str, str]]:
     histories, scale = data.histories, data.feedback
-    repeats = len(log) - len(histories.items)
+    repeats = len(data.events.items) - log.unrated_count - len(histories.items)
     fate = "the latest rating counts" if scale.has_ratings else "they add up"
     yield "user-item pairs", f"{len(histories.items):,}" + f" ({counted(repeats, 'repeat')}: {fate})" * (repeats > 0)
     for name, counts in (("users", histories.lengths), ("items", histories.item_counts)):
@@ -81,6 +81,11 @@ def _of_log(data: Dataset, log: Rows) -> Iterator[tuple[str, str]]:
             yield "not liked", f"{counted(int((~liked).sum()), 'pair')}, returned, rejected or at 0"
     if log.event_types:
         yield "event weights", ", ".join(f"{one.name}={one.weight:g}" for one in log.event_types.values())
+    for name, keys in (("baskets", data.basket_keys), ("sessions", data.session_keys)):
+        if keys is not None:
+            yield name, f"{len(keys):,}"
+    if len(data.anonymous):
+        yield "rows with no user", f"{len(data.anonymous.items):,}, which show what goes together"
     times = histories.times
     yield "times", "none" if times is None else f"{_moment(times.min())} to {_moment(times.max())} UTC"
 

@@ -56,15 +56,20 @@ def train(
     with on_cluster(address, threads) as cluster, progress_bars(), pool.threads(threads):
         if cluster:
             trained = cluster.train(interactions, settings, output=output, split=split, seed=seed, **loading)
-            note(f"Read {trained.data.description}.")
+            _describe(trained.data)
         else:
             data = load(interactions, **loading) if store is None else _load_with_store(store, interactions, loading)
-            note(f"Read {data.description}.")
+            _describe(data)
             trained = recommender.train(data, settings, split=split, seed=seed)
             trained.save(output)
     for line in trained.scorer.summary:
         note(line)
     note(f"Trained {settings.name} in {time.perf_counter() - started:.1f} s and saved it as {output}.")
+
+
+def _describe(data: Dataset) -> None:
+    for line in (f"Read {data.description}.", *data.summary.lines):
+        note(line)
 
 
 def _load_with_store(store: str, interactions: list[Path], loading: dict[str, Any]) -> Dataset:

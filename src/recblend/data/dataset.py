@@ -1,6 +1,6 @@
 """Everything that a model may learn from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -15,6 +15,8 @@ from recblend.data.event_types import EventType, event_types_of
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
+from recblend.data.reading.options import AS_IT_COMES, ROLES, LaterReading, Precedent, Reading
+from recblend.data.summary import Summary
 from recblend.record import Record
 
 Validation = Literal["random", "next", "future"]
@@ -51,6 +53,8 @@ class Dataset(Record):
     anonymous_log: Annotated[EventLog | None, "groups items"] = None  # see `anonymous`
     basket_keys: Ids | None = None  # what the codes of baskets stand for
     session_keys: Ids | None = None
+    catalogued: Annotated[Flags | None, "items"] = None  # the items in the catalogue; None where none decides
+    summary: Summary = field(default_factory=Summary)
     catalogue_time: float | None = None  # when the files about items and users were last saved; None if not files
 
     @property
@@ -111,8 +115,35 @@ class Dataset(Record):
 
     def event_type(self, word: str) -> EventType | None:
         """With the weight that it has in this data, or else its usual one. None for a word that has neither."""
-        weights = {one.name: one.weight for one in (*self.anonymous.event_types, *self.events.event_types)}
-        return event_types_of([word], weights).get(word)
+        known = next((one for one in self.events.event_types if one.name == word), None)
+        return known or event_types_of([word], self._precedent.event_weights).get(word)
+
+    @property
+    def reading(self) -> Reading:
+        """The options under which a later export of the same tables is read as these were."""
+        return self.summary.reading
+
+    def later_reading(self, given: Reading = AS_IT_COMES) -> Reading:
+        """For further tables: they are read as the data's own were, except where `given` says otherwise."""
+        inherited = {name: getattr(self.reading, name) for name in ("unrated", "encoding")}
+        options = vars(given) | {name: value for name, value in inherited.items() if getattr(given, name) is None}
+        return LaterReading(**options | {"earlier": self._precedent})
+
+    @cached_property
+    def _precedent(self) -> Precedent:
+        reading, summary = self.reading, self.summary
+        own_types = {one.name: one.weight for one in self.events.event_types if not one.kind}
+        return Precedent(
+            columns=dict(summary.roles),
+            ignored_roles=frozenset(role for role in ROLES if reading.chosen(role) == []),
+            unused_columns=frozenset((*summary.unused, *summary.described)),
+            event_weights=own_types | dict(reading.event_weights or {}),
+            day_first=reading.day_first,
+            decimal_comma=reading.decimal_comma,
+            feedback=self.feedback,
+            type_values=summary.type_values,
+            latest_time=self.latest_time,
+        )
 
     @property
     def validation(self) -> Validation:
@@ -122,8 +153,9 @@ class Dataset(Record):
     def available(self) -> Flags | None:
         """The items that may be listed; None for all. Do not write to it."""
         if self.mark is None or not len(self.mark.withdrawn):
-            return None
-        return self.mark.withdrawn.find(self.items.values) < 0
+            return None if self.catalogued is None or self.catalogued.all() else self.catalogued
+        is_kept = self.mark.withdrawn.find(self.items.values) < 0
+        return is_kept if self.catalogued is None else is_kept & self.catalogued
 
     @cached_property
     def debuts(self) -> Histories:

@@ -130,6 +130,10 @@ class EventLog(Record):
         if not is_rejection.any():
             return self.values
         pairs = self.users.astype(np.int64) * self.n_items + self.items
+        is_void = self._void_orders(pairs)
+        is_rejection &= ~is_void
+        if not is_rejection.any():
+            return np.where(is_void, np.float32(0), self.values)
         rejected = np.unique(pairs[is_rejection])
         slots = np.searchsorted(rejected, pairs).clip(max=len(rejected) - 1)
         weights = self.by_type([abs(one.weight) for one in self.event_types], untyped=0.0)
@@ -141,7 +145,18 @@ class EventLog(Record):
         np.maximum.at(disliked_at, slots[is_dislike], times[is_dislike])
         is_outweighed = (weights < heaviest[slots]) | (times <= disliked_at[slots])
         is_silenced = (rejected[slots] == pairs) & (self.values > 0) & is_outweighed
-        return np.where(is_silenced, np.float32(0), self.values)
+        return np.where(is_silenced | is_void, np.float32(0), self.values)
+
+    def _void_orders(self, pairs: Longs) -> Flags:
+        """The purchases of a basket that was cancelled, and the cancellations of what was bought in another."""
+        is_cancelled, is_purchase = self.are_of_kind("cancelled"), self.are_of_kind("purchase") & (self.values > 0)
+        if not is_cancelled.any():
+            return is_cancelled
+        is_void = np.zeros_like(is_cancelled)
+        if self.baskets is not None:
+            lines = self.baskets.astype(np.int64) * self.n_items + self.items
+            is_void = is_purchase & (self.baskets >= 0) & np.isin(lines, lines[is_cancelled])
+        return is_void | (is_cancelled & np.isin(pairs, pairs[is_purchase & ~is_void]))
 
     def _with_event_types(self, event_types: tuple[EventType, ...]) -> EventLog:
         if self.event_types == event_types[: len(self.event_types)]:

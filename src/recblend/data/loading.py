@@ -9,29 +9,32 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Ints
+from recblend.arrays import Flags, Ints
 from recblend.data.catalogue import Catalogue, Facts
 from recblend.data.content.cells import spelled
 from recblend.data.dataset import Dataset
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
-from recblend.data.reading.events import PAIR, Events, check_log, event_rows, read_events, read_pairs
-from recblend.data.reading.facts import each_table, facts_in_log, facts_of, read_fact_tables, read_facts, read_ids
+from recblend.data.reading.events import PAIR, Events, check_log, event_rows, later_events, read_events, read_pairs
+from recblend.data.reading.facts import Subject, each_table, facts_in_log, facts_of, read_fact_tables, read_facts, read_ids
+from recblend.data.reading.matching import catalogue_among, matched_tables, note_near_misses, settled_by_tables
 from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Choice, Reading
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.sources import paths_in, sources_in, tables_of
-from recblend.data.reading.table import counted, distinct_values, listed
-from recblend.data.updating import with_new_events
+from recblend.data.reading.table import Table, distinct_values
+from recblend.data.summary import Summary
+from recblend.data.updating import updated, with_new_events
 from recblend.errors import DataError
 from recblend.kernels.pool import run_each
 
 __all__ = ["AS_IT_COMES", "Events", "Inputs", "Reading", "dataset_of", "facts_in_log", "load", "paths_in"]
-__all__ += ["read_events", "read_fact_tables", "read_facts", "read_ids", "read_pairs"]
+__all__ += ["read_events", "read_fact_tables", "read_facts", "read_ids", "read_pairs", "update"]
 
 Amendment = Callable[[Events, list[Facts], list[Facts]], tuple[Events, list[Facts], list[Facts]]]
 
+SUBJECTS: tuple[Subject, ...] = ("user", "item")
 THREADED_FROM = 1_000_000  # rows; starting the pool costs more than a small log takes
 
 
@@ -73,8 +76,7 @@ def load(
     amend: changes the events and the tables once they are read, as a server's store does.
     """
     reading = Reading(columns, event_weights, day_first, decimal_comma, header, encoding, unrated, kinds, embed, layout)
-    log, values = event_rows(tables_of(interactions, reading, PAIR), reading)
-    inputs = Inputs.of(log, values, items, user_features, reading, liked, amend)
+    inputs = Inputs.read(tables_of(interactions, reading, PAIR), items, user_features, reading, liked, amend)
     for rows in (inputs.log, *inputs.item_tables, *inputs.user_tables):
         rows.warn()
     return replace(inputs.dataset, catalogue_time=saved_time(items, user_features))
@@ -96,6 +98,20 @@ class Inputs:
     user_tables: list[Rows]
 
     @classmethod
+    def read(
+        cls,
+        tables: list[Table],
+        items: Any,
+        users: Any,
+        reading: Reading,
+        liked: float | None = None,
+        amend: Amendment | None = None,
+    ) -> Inputs:
+        """From the log's tables, and the sources about items and users."""
+        settled = settled_by_tables(tables[0], settled_by_tables(tables[0], reading, "item", items), "user", users)
+        return cls.of(*event_rows(tables, settled), items, users, reading, liked, amend)
+
+    @classmethod
     def of(
         cls,
         log: Rows,
@@ -109,16 +125,41 @@ class Inputs:
         """From what `event_rows` gives."""
         check_log(log, values, reading, liked)
         events = Events.of(log, values)
-        item_tables = each_table(items, "item", reading, log.roles["item"])
-        user_tables = each_table(users, "user", reading, log.roles["user"])
-        for role, described in (("item", item_tables), ("user", user_tables)):
-            _check_ids_meet(log, described, role)
+        item_tables = matched_tables(log, items, "item", reading)
+        user_tables = matched_tables(log, users, "user", reading)
+        in_catalogue = [rows["item"] for rows in catalogue_among(item_tables, log)]
         item_facts = [facts_of(rows, "item", reading) for rows in item_tables]
         user_facts = [facts_of(rows, "user", reading) for rows in user_tables]
-        item_facts += facts_in_log(events, item_facts)
+        logged_facts = facts_in_log(events, item_facts)
+        item_facts += logged_facts
         if amend:
             events, item_facts, user_facts = amend(events, item_facts, user_facts)
-        return cls(dataset_of(events, item_facts, user_facts, liked, reading), log, item_tables, user_tables)
+        data = dataset_of(events, item_facts, user_facts, liked, reading)
+        data = replace(data, summary=_summary(log, logged_facts, reading))
+        if in_catalogue:
+            bare_ids = [facts.ids for facts in item_facts if amend and not facts.columns.width]
+            data = replace(data, catalogued=_are_among(data.items, [*in_catalogue, *bare_ids]))
+        return cls(data, log, item_tables, user_tables)
+
+
+def update(data: Dataset, interactions: Any, items: Any, user_features: Any, reading: Reading = AS_IT_COMES) -> Dataset:
+    """With these tables added, which are read and checked as the data's own were."""
+    reading, known = data.later_reading(reading), {"item": data.items, "user": data.users}
+    hints = dict(data.summary.roles)
+    item_tables = each_table(items, "item", reading, hints.get("item"))
+    user_tables = each_table(user_features, "user", reading, hints.get("user"))
+    item_facts = [facts_of(rows, "item", reading) for rows in item_tables]
+    user_facts = [facts_of(rows, "user", reading) for rows in user_tables]
+    tables, events, logged_facts = [*item_tables, *user_tables], None, []
+    if interactions is not None:
+        log, values = event_rows(tables_of(interactions, reading, PAIR), reading)
+        tables, events = [log, *tables], later_events(log, values)
+        logged_facts = facts_in_log(events, item_facts, data.catalogue.table.columns)
+    for rows in tables:
+        for role in [role for role in SUBJECTS if role in rows]:
+            note_near_misses(rows, role, known[role], "the model's")
+        rows.warn()
+    return updated(data, events, item_facts, user_facts, logged_facts)
 
 
 def dataset_of(
@@ -132,7 +173,7 @@ def dataset_of(
         raise DataError("The interactions have no user column.")
     values = np.ones(len(events.items), np.float32) if events.values is None else events.values
     # Other tools want a rating column, so people fill one with 1.
-    has_ratings = events.has_ratings and not (liked is None and values[0] == 1 and (values == 1).all())
+    has_ratings = events.has_ratings and not (liked is None and np.nanmin(values) == 1 == np.nanmax(values))
     feedback = Feedback.of_ratings(values, liked) if has_ratings else Feedback().with_liked(liked)
     sides = [partial(_numbered, events.users, user_facts), partial(_numbered, events.items, item_facts)]
     (users, rows), (items, columns) = run_each(call, sides) if len(values) > THREADED_FROM else map(call, sides)
@@ -185,29 +226,23 @@ def _with_described(ids: Ids, facts: Sequence[Facts]) -> Ids:
     return Ids(ids.values.sort().alias(""))
 
 
-def _check_ids_meet(log: Rows, tables: list[Rows], role: str) -> None:
-    if not tables:
-        return
-    logged = Ids.of(distinct_values(log[role]))
-    for rows in tables:
-        if not len(rows):
-            raise DataError(" ".join([f"{rows.name} has no usable rows.", *rows.notes]))
-        own = Ids.of(rows[role])
-        strangers = own.values.filter(logged.find(own.values) < 0)
-        if len(strangers) == len(own):
-            theirs, ours = (listed(ids.values.head(4).to_list(), 3) for ids in (own, logged))
-            raise DataError(
-                f"{rows.name} and {log.name} have no {role} in common. The first has {theirs} in {rows.roles[role]!r}, "
-                f"and the second {ours} in {log.roles[role]!r}. Spell the ids alike, or name the right column with "
-                f"--column {role}=NAME."
-            )
-        missed = logged.values.filter(own.find(logged.values) < 0)
-        if near := _loosely(strangers).is_in(_loosely(missed).implode()).sum():
-            rows.note(
-                f"{counted(int(near), role)} would match {log.name} but for leading zeros or letter case, and count as "
-                f"other {role}s. Spell the ids alike."
-            )
+def _summary(log: Rows, logged_facts: Sequence[Facts], reading: Reading) -> Summary:
+    described = tuple(name for facts in logged_facts for name in facts.columns.columns)
+    summary = Summary(
+        files=tuple(table.name for table in log.tables),
+        rows_used=len(log) - log.unrated_count,
+        left_out=tuple(log.left_out.items()),
+        roles=tuple(log.given_roles.items()),
+        described=described,
+        unused=tuple(name for name in log.others.columns if name not in described),
+        type_values=log.type_values,
+    )
+    return summary.with_options(replace(reading, **log.settled))
 
 
-def _loosely(ids: pl.Series) -> pl.Series:
-    return ids.cast(pl.String).str.to_lowercase().str.strip_chars_start("0")
+def _are_among(items: Ids, columns: Sequence[pl.Series]) -> Flags:
+    found = np.zeros(len(items), np.bool_)
+    for ids in columns:
+        positions = items.find(ids)
+        found[positions[positions >= 0]] = True
+    return found

@@ -13,7 +13,7 @@ from recblend.arrays import Doubles, Flags, Floats, Ints
 from recblend.data.catalogue import Catalogue, Facts
 from recblend.data.dataset import Dataset
 from recblend.data.event_log import EventLog, coded_words
-from recblend.data.event_types import EventType
+from recblend.data.event_types import UNRATED, EventType
 from recblend.data.groups import coded_groups, provisional_codes
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
@@ -22,11 +22,17 @@ from recblend.errors import DataError
 
 
 def updated(
-    data: Dataset, events: Events | None = None, item_facts: Sequence[Facts] = (), user_facts: Sequence[Facts] = ()
+    data: Dataset,
+    events: Events | None = None,
+    item_facts: Sequence[Facts] = (),
+    user_facts: Sequence[Facts] = (),
+    logged_facts: Sequence[Facts] = (),
 ) -> Dataset:
-    events = None if events is None else _meaningful(events)
+    """`logged_facts` is what a log says of its items. Unlike `item_facts`, it adds none to the catalogue's range."""
+    events = None if events is None else _meaningful(data, events)
     users, attributes = _grown(data.users, data.attributes, None if events is None else events.users, user_facts)
-    items, catalogue = _grown(data.items, data.catalogue, None if events is None else events.items, item_facts)
+    all_facts = [*item_facts, *logged_facts]
+    items, catalogue = _grown(data.items, data.catalogue, None if events is None else events.items, all_facts)
     indptr = np.pad(data.histories.indptr, (0, len(users) - data.n_users), "edge")
     data = replace(
         data,
@@ -34,6 +40,7 @@ def updated(
         items=items,
         attributes=attributes,
         catalogue=catalogue,
+        catalogued=_catalogued(data, items, item_facts),
         histories=replace(data.histories, indptr=indptr, n_items=len(items)),
         log=None if data.log is None else data.log.resized(len(users), len(items)),
         anonymous_log=None if data.anonymous_log is None else replace(data.anonymous_log, n_items=len(items)),
@@ -81,7 +88,7 @@ def appended(
     baskets = provisional_codes(data.basket_keys, events.baskets, owners)
     sessions = provisional_codes(data.session_keys, events.sessions, owners)
     items = data.items.find(events.items)
-    is_kept = (items >= 0) & (rows >= 0) & ~_are_nothing(events)
+    is_kept = (items >= 0) & (rows >= 0) & ~_are_nothing(data, events)
     if log.times is None:
         events = replace(events, times=None)
     new = _as_one_row(data, _in_terms_of(data, events), items, baskets, sessions)
@@ -119,28 +126,48 @@ def with_events(
     return _extended(EventLog.of_histories(histories), new, rows).histories(has_ratings)
 
 
-def _are_nothing(events: Events) -> Flags:
-    """An event of weight 0, such as an impression, teaches nothing and hides nothing."""
-    if events.values is None or events.has_ratings:
+def _catalogued(data: Dataset, items: Ids, facts: Sequence[Facts]) -> Flags | None:
+    if data.catalogued is None:
+        return None
+    catalogued = np.pad(data.catalogued, (0, len(items) - data.n_items))
+    for table in facts:
+        if table.authors is None:
+            catalogued[items.find(table.ids)] = True
+    return catalogued
+
+
+def _are_nothing(data: Dataset, events: Events) -> Flags:
+    """An event of weight 0, such as an impression, teaches nothing and hides nothing. Nor does a 0 off the scale."""
+    if events.values is None:
         return np.zeros(len(events.items), np.bool_)
+    if events.has_ratings:
+        return data.feedback.are_placeholders(events.values) & (data.reading.unrated != 0)
     return events.values == 0
 
 
-def _meaningful(events: Events) -> Events:
-    is_nothing = _are_nothing(events)
+def _meaningful(data: Dataset, events: Events) -> Events:
+    is_nothing = _are_nothing(data, events)
     return events.where(~is_nothing) if is_nothing.any() else events
 
 
 def _in_terms_of(data: Dataset, events: Events) -> Events:
-    values = data.feedback.adopt(events.values, events.has_ratings, len(events.items))
-    return replace(events, values=values, times=events.times if data.has_times else None)
+    values = events.values
+    if values is not None and events.has_ratings and data.reading.unrated is not None:
+        values = np.where(values == data.reading.unrated, np.float32(np.nan), values)
+    adopted = data.feedback.adopt(values, events.has_ratings, len(events.items))
+    if values is not None:
+        adopted = np.where(np.isnan(values), values, adopted)
+    return replace(events, values=adopted, times=events.times if data.has_times else None)
 
 
 def _as_one_row(data: Dataset, events: Events, items: Ints, baskets: Ints | None, sessions: Ints | None) -> EventLog:
     assert events.values is not None
-    types, event_types = _coded_types(data, events)
+    values, (types, event_types) = events.values, _coded_types(data, events)
+    if (is_unrated := np.isnan(values)).any():
+        types = np.where(is_unrated, len(event_types), -1 if types is None else types).astype(np.int32)
+        values, event_types = np.nan_to_num(values), (*event_types, UNRATED)
     bounds = np.array([0, len(items)])
-    return EventLog(bounds, items, events.values, events.times, data.n_items, types, baskets, sessions, event_types)
+    return EventLog(bounds, items, values, events.times, data.n_items, types, baskets, sessions, event_types)
 
 
 def _coded_types(data: Dataset, events: Events) -> tuple[Ints | None, tuple[EventType, ...]]:

@@ -4,14 +4,14 @@ import re
 
 import polars as pl
 
-from recblend.data.event_types import EventType, event_types_of
 from recblend.data.ids import id_text
-from recblend.data.reading.names import PATTERNS, key
+from recblend.data.reading.names import PATTERNS, doubt, is_status, key
 from recblend.data.reading.numbers import extremes, is_missing, numbers_in
 from recblend.data.reading.options import Reading
 from recblend.data.reading.rows import Rows
-from recblend.data.reading.table import counted, holds_words, listed
-from recblend.errors import DataError
+from recblend.data.reading.scales import looks_like_ratings, placeholder_of
+from recblend.data.reading.table import holds_words
+from recblend.data.reading.typed_events import mark_cancelled, tidy_types, type_values_of, typed_strengths
 
 YES = "true|t|yes|y|liked?|up|thumbs?.?up|positive|good|recommended"
 NO = "false|f|no|n|disliked?|down|thumbs?.?down|negative|bad|not.?recommended"
@@ -19,38 +19,64 @@ LARGEST = 1e18  # Sums of these still fit single precision.
 
 
 def read_feedback(rows: Rows, reading: Reading) -> pl.Series | None:
-    """Leaves out the rows that say nothing. Nameless numbers get their role here."""
+    """Leaves out the rows that say nothing. A missing rating is null. A `value` column gets its meaning here."""
+    if "event" in rows:
+        tidy_types(rows)
+    if "returned" in rows and (is_status(name := rows.roles["returned"]) or doubt(name, "returned") == 1):
+        mark_cancelled(rows)
     for role in ("rating", "value", "count", "returned"):
         if role in rows:
             verdicts = _verdicts(rows[role])
             rows[role] = _amounts(rows, role, reading) if verdicts is None else verdicts
             rows.has_verdicts |= role == "rating" and verdicts is not None
     if "value" in rows:
-        role = "count" if looks_like_counts(rows["value"]) or are_mostly_ones(rows["value"]) else "rating"
-        rows.roles[role] = rows.roles.pop("value")
+        _settle_values(rows, reading)
     if "rating" in rows:
-        if reading.unrated is not None:
-            rows.leave_out(rows["rating"] == reading.unrated, f"with the rating {reading.unrated:g}, which means none")
-        rows.leave_out(rows["rating"].is_null(), f"with no rating in {rows.roles['rating']!r}")
-        return rows["rating"]
+        return _ratings(rows, reading)
     if "event" in rows:
-        return _weighted_events(rows, reading)
+        return typed_strengths(rows, reading)
     if "count" in rows:
         rows.leave_out(rows["count"].is_null(), f"with no count in {rows.roles['count']!r}")
+        rows.leave_out(rows["count"] == 0, f"with 0 in {rows.roles['count']!r}")
     if "returned" in rows:
         counts = rows["count"] if "count" in rows else pl.ones(len(rows), eager=True)
         return (-counts.abs()).zip_with(rows["returned"].fill_null(0) > 0, counts)
     return rows.get("count")
 
 
-def looks_like_counts(values: pl.Series) -> bool:
-    """A scale is used up to its top, while counts have a long tail."""
-    top = extremes(values)[1] if values.count() else 0
-    return top > 10 and 2 * (values <= top / 5).sum() > values.count()
+def _settle_values(rows: Rows, reading: Reading) -> None:
+    values, earlier = rows["value"], reading.precedent
+    if "event" not in rows:
+        is_known = earlier.feedback is not None and (earlier.feedback.has_ratings or "count" in earlier.columns)
+        are_ratings = earlier.feedback.has_ratings if earlier.feedback and is_known else looks_like_ratings(values)
+        rows.roles["rating" if are_ratings else "count"] = rows.roles.pop("value")
+        return
+    meaning = type_values_of(rows, reading)
+    are_all_rated = meaning.rated and rows["event"].is_in(meaning.rated).all()
+    if are_all_rated and earlier.type_values is None and not reading.event_weights and reading.chosen("event") is None:
+        rows.roles["rating"] = rows.roles.pop("value")
+        del rows.roles["event"]
+    elif meaning.rated or meaning.measured:
+        rows.type_values = meaning
+    else:
+        del rows.roles["value"]
 
 
-def are_mostly_ones(values: pl.Series) -> bool:
-    return 2 * (values == 1).sum() > values.count() and (values >= 1).all() and values.n_unique() > 2
+def _ratings(rows: Rows, reading: Reading) -> pl.Series:
+    unrated, scale = reading.unrated, reading.precedent.feedback
+    rows.keep_as_seen(rows["rating"].is_null(), f"with no rating in {rows.roles['rating']!r}")
+    if unrated is None and scale is None and (unrated := placeholder_of(rows["rating"])) is not None:
+        rows.settled["unrated"] = unrated
+        rows.note(
+            f"the rating {unrated:g} stands apart from the others, and is read as with --unrated {unrated:g}. If it "
+            "is the lowest rating, say --unrated nan."
+        )
+    if unrated is not None:
+        rows.keep_as_seen(rows["rating"] == unrated, f"with the rating {unrated:g}, which means none")
+    if scale is not None and not rows.has_verdicts:
+        are_placeholders = pl.Series(scale.are_placeholders(rows["rating"].to_numpy()))
+        rows.leave_out(are_placeholders, f"with the rating 0, which is off the scale of {scale.low:g} to {scale.high:g}")
+    return rows["rating"]
 
 
 def _verdicts(cells: pl.Series) -> pl.Series | None:
@@ -80,34 +106,3 @@ def _amounts(rows: Rows, role: str, reading: Reading) -> pl.Series:
 
 def _verdict(word: str) -> float | None:
     return 1.0 if re.fullmatch(YES, key(word)) else 0.0 if re.fullmatch(NO, key(word)) else None
-
-
-def _weighted_events(rows: Rows, reading: Reading) -> pl.Series:
-    if rows["event"].dtype.is_nested():
-        rows.refuse(rows["event"], rows["event"].is_not_null(), "is not a type of event.")
-    rows["event"] = rows["event"].cast(pl.String).str.strip_chars().replace("", None)
-    rows.leave_out(rows["event"].is_null(), f"with no type of event in {rows.roles['event']!r}")
-    rows.event_types = _event_types(rows, reading)
-    weights = {word: one.weight for word, one in rows.event_types.items()}
-    idle = [word for word, weight in weights.items() if weight == 0]
-    rows.leave_out(rows["event"].is_in(idle), f"with an event of weight 0: {listed(idle)}")
-    signs = rows["event"].replace_strict(weights, default=None, return_dtype=pl.Float32)
-    counts = rows["count"].replace(0, 1).fill_null(1) if "count" in rows else pl.ones(len(rows), eager=True)
-    is_negative = (signs < 0) | (counts < 0)
-    if "returned" in rows:
-        is_negative |= rows["returned"].fill_null(0) > 0
-    strengths = (signs * counts).abs()
-    return (-strengths).zip_with(is_negative, strengths)
-
-
-def _event_types(rows: Rows, reading: Reading) -> dict[str, EventType]:
-    words = rows["event"].unique().sort().to_list()
-    known = event_types_of(words, reading.event_weights)
-    unknown = [word for word in words if word not in known]
-    if unknown and (len(words) > 1 or reading.event_weights):
-        raise DataError(
-            f"{rows.name}, column {rows.roles['event']!r}: {counted(len(unknown), 'type')} of event with no weight: "
-            f"{listed(unknown, 10)} ({rows.places(rows['event'].is_in(unknown))}). Give each one, as in --event-weight "
-            f"'{unknown[0]}=2' (0 leaves it out, and below 0 is a dislike), or ignore the column with --column event=."
-        )
-    return known | {word: EventType(word, "", 1.0) for word in unknown}

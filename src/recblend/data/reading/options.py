@@ -2,10 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
+from typing import TYPE_CHECKING
 
 from recblend.errors import SettingError
+
+if TYPE_CHECKING:
+    from recblend.data.event_types import TypeValues
+    from recblend.data.feedback import Feedback
 
 GROUPS = ("basket", "session")
 ROLES = ("user", "item", "rating", "count", "event", "returned", "time", *GROUPS)
@@ -14,6 +19,24 @@ LAYOUTS = ("events", "matrix", "lists", "baskets")
 
 # A name, a position from 1, several of those (each table uses the one that it has), or None for no column.
 Choice = str | int | Sequence[str | int] | None
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """How a model's own log was read. Later tables are read likewise, as far as they have the same columns."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)  # by role
+    ignored_roles: frozenset[str] = frozenset()
+    unused_columns: frozenset[str] = frozenset()
+    event_weights: Mapping[str, float] = field(default_factory=dict)
+    day_first: bool | None = None  # for cells that leave it in doubt
+    decimal_comma: bool | None = None
+    feedback: Feedback | None = None
+    type_values: TypeValues | None = None
+    latest_time: float | None = None
+
+
+NO_PRECEDENT = Precedent()
 
 
 @dataclass(frozen=True)
@@ -47,6 +70,10 @@ class Reading:
             except LookupError:
                 raise SettingError(f"{self.encoding!r} is no encoding. Some are cp1251, cp932 and gb18030.") from None
 
+    @property
+    def precedent(self) -> Precedent:
+        return NO_PRECEDENT
+
     def chosen(self, role: str) -> list[str | int] | None:
         """The columns named for a role: None where nothing was said, and empty where the role is switched off."""
         if not self.columns or role not in self.columns:
@@ -54,6 +81,17 @@ class Reading:
         choice = self.columns[role]
         choices = choice if isinstance(choice, Sequence) and not isinstance(choice, str) else [choice]
         return [one for one in choices if one is not None and one != ""]
+
+
+@dataclass(frozen=True)
+class LaterReading(Reading):
+    """For tables that are given to a trained model."""
+
+    earlier: Precedent = NO_PRECEDENT
+
+    @property
+    def precedent(self) -> Precedent:
+        return self.earlier
 
 
 AS_IT_COMES = Reading()

@@ -4,11 +4,11 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import polars as pl
 
-from recblend.data.event_types import EventType
+from recblend.data.event_types import EventType, TypeValues
 from recblend.data.reading.names import key
 from recblend.data.reading.options import GROUPS
 from recblend.data.reading.table import Table, counted, listed
@@ -29,6 +29,10 @@ class Rows:
         self.notes = [f"{table.name}: {note}." for table in tables for note in table.notes]
         self.left_out: Counter[str] = Counter()
         self.event_types: dict[str, EventType] = {}
+        self.type_values: TypeValues | None = None
+        self.settled: dict[str, Any] = {}  # fields of `Reading` that the cells decided
+        self.cancelled_in: str | None = None  # a `returned` column that has been merged into the types of event
+        self.unrated_count = 0  # of rows that are kept only to mark their items as seen
         self.has_verdicts = False  # whether the ratings are yes and no
         self._origins: pl.Series | None = None  # where each kept row was, once some are gone
 
@@ -48,9 +52,16 @@ class Rows:
         self.cells = self.cells.with_columns(column.alias(self.roles[role]))
 
     @property
+    def given_roles(self) -> dict[str, str]:
+        """The roles as a user would name them."""
+        if self.cancelled_in is None:
+            return self.roles
+        return {role: name for role, name in self.roles.items() if name != self.cancelled_in} | {"returned": self.cancelled_in}
+
+    @property
     def others(self) -> pl.DataFrame:
         """The columns with no role."""
-        return self.cells.drop(set(self.roles.values()))
+        return self.cells.drop(set(self.given_roles.values()))
 
     def note(self, text: str) -> None:
         self.notes.append(f"{self.name}: {text}")
@@ -71,6 +82,15 @@ class Rows:
             self.note(f"left out {counted(count, 'row')} {reason} ({self.places(marked)}).")
             self.left_out[reason] += count
             self.drop(marked)
+
+    def keep_as_seen(self, marked: pl.Series, reason: str) -> None:
+        """Leaves them out of the ratings, and keeps them with none."""
+        if count := int(marked.sum()):
+            seen = "Its item still counts" if count == 1 else "Their items still count"
+            self.note(f"left out {counted(count, 'row')} {reason} ({self.places(marked)}). {seen} as seen.")
+            self.left_out[reason] += count
+            self.unrated_count += count
+            self["rating"] = self["rating"].set(marked.fill_null(False), None)
 
     def refuse(self, cells: pl.Series, marked: pl.Series, complaint: str) -> NoReturn:
         """Names the first marked cell."""
