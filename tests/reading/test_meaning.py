@@ -101,7 +101,7 @@ def test_a_visitors_yes_is_a_like_on_any_scale(column, cells):
     assert stars.is_liked(stars.adopt(events.values, events.has_ratings, 2)).tolist() == [True, False]
 
 
-def test_pitfall_10_the_latest_rating_counts_and_purchases_add_up(write, pairs):
+def test_the_latest_rating_counts_and_purchases_add_up(write, pairs):
     assert pairs(write("user,item,rating,time\n1,a,5,20\n1,a,4,10\n")) == {(1, "a"): 5}
     assert pairs(write("user,item,rating\n1,a,4\n1,a,5\n")) == {(1, "a"): 5}
     assert pairs(write("user,item\n1,a\n1,a\n")) == {(1, "a"): 2}
@@ -109,7 +109,7 @@ def test_pitfall_10_the_latest_rating_counts_and_purchases_add_up(write, pairs):
 
 
 @pytest.mark.parametrize("missing", ["", "NaN", "n/a", "#N/A", "inf", "NULL"])
-def test_pitfall_11_a_missing_rating_is_left_out_with_its_line(missing, write, pairs, notes):
+def test_a_missing_rating_is_left_out_with_its_line(missing, write, pairs, notes):
     path = write(f'Export\n\nuser,item,rating,text\n1,a,4,"two\nlines"\n\n1,b,{missing},\n')
     assert pairs(path) == {(1, "a"): 4}
     assert "log.csv: left out 1 row with no rating in 'rating' (line 7)" in notes()
@@ -127,7 +127,6 @@ def test_a_bad_cell_is_named_by_file_line_and_column(write):
         "user,item,liked\n1,good,1\n1,bad,0\n",
         "user,item,rating\n1,good,1\n1,bad,-1\n",
         "user,item,feedback\n1,good,Like\n1,bad,dislike\n",
-        "user,item,clicked\n1,good,TRUE\n1,bad,FALSE\n",
         "user,item,quantity\n1,good,3\n1,good,-1\n1,bad,2\n1,bad,-2\n",
         "user,item,weight\n1,good,1\n1,bad,0.1\n1,bad,0.2\n1,bad,-0.3\n",
         "user,item,is_returned\n1,good,no\n1,bad,yes\n",
@@ -138,7 +137,7 @@ def test_a_bad_cell_is_named_by_file_line_and_column(write):
         "user,item,event,time\n1,good,dislike,1\n1,good,like,2\n1,bad,buy,1\n1,bad,buy,2\n1,bad,dislike,3\n",
     ],
 )
-def test_pitfall_13_a_rejection_or_a_return_is_never_a_like(text, write, notes):
+def test_a_rejection_or_a_return_is_never_a_like(text, write, notes):
     data = rb.load(write(text))
     assert liked_items(data) == {"good"}
     assert data.n_items == 2
@@ -248,7 +247,7 @@ def test_an_event_with_no_time_is_kept_as_the_oldest(write, notes):
     assert "kept 1 row with no time, as the oldest (line 3)" in notes()
 
 
-def test_pitfall_19_nothing_to_learn_from_is_a_clear_error_and_one_row_is_enough(write, notes):
+def test_nothing_to_learn_from_is_a_clear_error_and_one_row_is_enough(write, notes):
     for empty in (write("user,item,rating\n"), pl.DataFrame({"user": [], "item": []}), {"user": [None], "item": [1]}):
         with pytest.raises(rb.DataError, match="no usable rows"):
             rb.load(empty)

@@ -99,7 +99,8 @@ def evaluate(
 
     with on_cluster(address, threads) as cluster, progress_bars():
         data = load(interactions, items, user_features, liked=liked, **vars(reading))
-        note(f"Read {data.description}.")
+        for line in data.reading_notes:
+            note(line)
         results = (cluster.evaluate if cluster else evaluating.evaluate)(
             data,
             models or ([] if answers or save_split else "auto"),

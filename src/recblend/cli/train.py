@@ -68,7 +68,7 @@ def train(
 
 
 def _describe(data: Dataset) -> None:
-    for line in (f"Read {data.description}.", *data.summary.lines):
+    for line in data.reading_notes:
         note(line)
 
 

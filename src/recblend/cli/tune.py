@@ -57,7 +57,8 @@ def tune(
     journal = output.with_name(f"{output.name}.trials")
     with on_cluster(address, threads) as cluster, progress_bars():
         data = load(interactions, items, user_features, liked=liked, **vars(reading))
-        note(f"Read {data.description}.")
+        for line in data.reading_notes:
+            note(line)
         if journal.exists():
             note(f"Resuming from {journal}.")
         tuned = (cluster.tune if cluster else tuning.tune)(

@@ -125,9 +125,15 @@ class Dataset(Record):
 
     def later_reading(self, given: Reading = AS_IT_COMES) -> Reading:
         """For further tables: they are read as the data's own were, except where `given` says otherwise."""
+        if given is AS_IT_COMES:  # Most calls for one user's list come this way, and should not pay for it.
+            return self._usual_later_reading
         inherited = {name: getattr(self.reading, name) for name in ("unrated", "encoding")}
         options = vars(given) | {name: value for name, value in inherited.items() if getattr(given, name) is None}
         return LaterReading(**options | {"earlier": self._precedent})
+
+    @cached_property
+    def _usual_later_reading(self) -> Reading:
+        return self.later_reading(Reading())
 
     @cached_property
     def _precedent(self) -> Precedent:
@@ -216,6 +222,13 @@ class Dataset(Record):
     def description(self) -> str:
         kind = "ratings" if self.feedback.has_ratings else "interactions"
         return f"{len(self.histories.items):,} {kind}, {self.n_users:,} users, {self.n_items:,} items"
+
+    @property
+    def reading_notes(self) -> list[str]:
+        """What commands say once they have read the data."""
+        anonymous = len(self.anonymous.items)
+        besides = f", and {anonymous:,} rows with a basket or session but no user" if anonymous else ""
+        return [f"Read {self.description}{besides}.", *self.summary.lines]
 
     def __repr__(self) -> str:
         return f"<Dataset: {self.description}>"

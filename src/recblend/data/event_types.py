@@ -60,7 +60,9 @@ class TypeValues(Record):
 
 @lru_cache(1024)
 def event_kind(word: str) -> str | None:
-    return next((kind for kind, (_, words) in KINDS.items() if re.fullmatch(f"{OBJECT}({words}){OBJECT}", key(word))), None)
+    return next(
+        (kind for kind, (_, words) in KINDS.items() if re.fullmatch(f"{OBJECT}({words}){OBJECT}", key(word))), None
+    )
 
 
 @lru_cache(1024)

@@ -79,7 +79,9 @@ class Feedback(Record):
         """The values of events that arrive after training, in this feedback's terms. NaN stays, for no rating."""
         if values is None:
             return np.full(count, self.plain_like, np.float32)
-        if not self.has_ratings and are_ratings and (np.nan_to_num(values, nan=1) != 1).any():  # A column of ones is no ratings.
+        if (
+            not self.has_ratings and are_ratings and (np.nan_to_num(values, nan=1) != 1).any()
+        ):  # A column of ones is no ratings.
             raise DataError("These events have ratings, and the model was trained without any. Leave them out.")
         if not self.has_ratings:
             return values

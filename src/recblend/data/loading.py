@@ -17,7 +17,15 @@ from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
 from recblend.data.reading.events import PAIR, Events, check_log, event_rows, later_events, read_events, read_pairs
-from recblend.data.reading.facts import Subject, each_table, facts_in_log, facts_of, read_fact_tables, read_facts, read_ids
+from recblend.data.reading.facts import (
+    Subject,
+    each_table,
+    facts_in_log,
+    facts_of,
+    read_fact_tables,
+    read_facts,
+    read_ids,
+)
 from recblend.data.reading.matching import catalogue_among, matched_tables, note_near_misses, settled_by_tables
 from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Choice, Reading

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from recblend.data.event_types import TypeValues
-from recblend.data.reading.options import Reading
+from recblend.data.reading.options import ROLES, Reading
 from recblend.errors import SettingError
 from recblend.record import Record
 
-MOST_NAMED = 12  # unused columns
+MOST_NAMED = 60  # unused columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Summary(Record):
         """Which column had which role, and which had none."""
         if not self.roles:
             return []
-        roles = ", ".join(f"{role}={column!r}" for role, column in self.roles)
+        roles = ", ".join(f"{role}={column!r}" for role, column in sorted(self.roles, key=_place))
         rest = [("About the item", self.described), ("Not used", self.unused)]
         others = " ".join(f"{label}: {_named(columns)}." for label, columns in rest if columns)
         return [f"Columns: {roles}.", others] if others else [f"Columns: {roles}. None went unused."]
@@ -49,6 +49,11 @@ class Summary(Record):
             return isinstance(self.reading, Reading)
         except ValueError, TypeError, SettingError:
             return False
+
+
+def _place(role_and_column: tuple[str, str]) -> int:
+    role = role_and_column[0]
+    return ROLES.index(role) if role in ROLES else len(ROLES)
 
 
 def _named(columns: tuple[str, ...]) -> str:

@@ -46,7 +46,7 @@ class Trending(Model):
             raise DataError("The model 'trending' needs times, and the data has none. Try 'popular'.")
         times = require_times(data.histories, self.name)
         if self.half_life_days:
-            halvings = (times.max(initial=0) - times) / (self.half_life_days * DAY)
+            halvings = np.maximum((data.latest_time or 0) - times, 0) / (self.half_life_days * DAY)
         else:  # By the calendar, one event after a pause would outweigh all before it.
             halvings = np.divide(ages_in_log(times), self.half_life_share)
         likes = Weighting().matrix(data.histories, data.feedback)

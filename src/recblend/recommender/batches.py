@@ -45,7 +45,7 @@ def batches(
     """At least `fewest`, if there are users enough. `all_kept` says that all answers must fit in memory at once."""
     if unknown := options.keys() - OPTIONS:
         raise TypeError(f"recommend() got an unexpected keyword argument {min(unknown)!r}")
-    reading, explain = options.get("reading", AS_IT_COMES), options.get("explain", False)
+    reading, explain = data.later_reading(options.get("reading", AS_IT_COMES)), options.get("explain", False)
     placements = _placements(data, options, reading)
     given = {
         name: GivenItems.read(source, reading)

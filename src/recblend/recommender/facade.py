@@ -10,9 +10,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recblend.arrays import Floats, Ints
+from recblend.data import loading
+from recblend.data.bounds import bounded
 from recblend.data.dataset import Dataset, Validation
-from recblend.data.loading import AS_IT_COMES, Reading, facts_in_log, read_events, read_fact_tables
-from recblend.data.updating import updated
+from recblend.data.loading import AS_IT_COMES, Reading
 from recblend.errors import DataError, SettingError
 from recblend.kernels import pool
 from recblend.models.bias import Biases, usual_biases
@@ -65,7 +66,7 @@ def train(
     data = replace(data, split=split or data.split)
     settings = read_spec(model)
     with pool.threads(threads):
-        return Recommender.of(settings, settings.fit(data), data)
+        return Recommender.of(settings, settings.fit(bounded(data)), data)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -158,7 +159,7 @@ class Recommender(Record):
 
     def predict(self, pairs: Any, reading: Reading = AS_IT_COMES) -> pl.DataFrame:
         """`user`, `item` and `prediction` for each row of a table, or each `(user, item)` of a list."""
-        users, items = pairs_in(pairs, reading)
+        users, items = pairs_in(pairs, self.data.later_reading(reading))
         positions, columns = self.data.users.find(users), self.data.items.find(items)
         distinct, rows = np.unique(positions, return_inverse=True)
         predictions = self.ratings(Queries.of(self.data, distinct), rows.astype(np.int32), columns)
@@ -186,11 +187,7 @@ class Recommender(Record):
         self, interactions: Any = None, items: Any = None, user_features: Any = None, reading: Reading = AS_IT_COMES
     ) -> Recommender:
         """A recommender in which these events, items and users count. Nothing is trained again."""
-        events = None if interactions is None else read_events(interactions, reading)
-        item_facts = read_fact_tables(items, "item", reading)
-        item_facts += [] if events is None else facts_in_log(events, item_facts, self.data.catalogue.table.columns)
-        user_facts = read_fact_tables(user_features, "user", reading)
-        return self.with_data(updated(self.data, events, item_facts, user_facts))
+        return self.with_data(loading.update(self.data, interactions, items, user_features, reading))
 
     def with_data(self, data: Dataset) -> Recommender:
         """`data` is this recommender's own, grown as `data.updating` does."""

@@ -165,6 +165,8 @@ def _visitors(data: Dataset, history: Any, reading: Reading) -> Users:
         if isinstance(history[0], (int, str)):
             return _one_visitor(data, history, None, reading)
         history = dict(history) if all(map(_is_pair, history)) else history
+    if isinstance(history, Mapping) and not _is_plain_table(history) and _has_placeholders(data, _ratings_in(history)):
+        history = {"item": list(history), "rating": list(history.values())}  # A table's checks say what those mean.
     if not (isinstance(history, str) or _is_source(history) or _is_plain_table(history)):
         items = history if isinstance(history, pl.Series) else listed(history)
         return _one_visitor(data, items, _ratings_in(history) if isinstance(history, Mapping) else None, reading)
@@ -188,6 +190,11 @@ def _one_visitor(data: Dataset, ids: Any, ratings: Floats | None, reading: Readi
     rows, order = np.zeros(len(items), np.int32), np.arange(len(items), dtype=np.float64)
     history = Histories.of_events(rows, items, values, order, (1, data.n_items), data.feedback.has_ratings)
     return Users(data.users.nobody, NOBODY, replace(history, times=None), None)
+
+
+def _has_placeholders(data: Dataset, ratings: Floats) -> bool:
+    """Whether any of the ratings stands for none."""
+    return bool(data.feedback.are_placeholders(ratings).any()) or data.reading.unrated in ratings
 
 
 def _ratings_in(history: Mapping[Any, Any]) -> Floats:

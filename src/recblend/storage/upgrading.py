@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from recblend.data.bounds import bounded
 from recblend.data.dataset import Dataset
 from recblend.errors import RecblendError, RecblendWarning
 from recblend.kernels.pool import threads
@@ -58,7 +59,7 @@ def _refit(autos: list[format_1.OldAuto], decoder: Decoder, container: Container
     decoder.objects[data_position] = data
     with threads(None):
         for auto, model in zip(autos, models, strict=True):
-            decoder.objects[auto.position] = model.fit(data)
+            decoder.objects[auto.position] = model.fit(bounded(data))
 
 
 def _with_repeats(data: Dataset, autos: list[format_1.OldAuto], decoder: Decoder) -> Dataset:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recblend.data.bounds import bounded
 from recblend.data.dataset import Dataset
 from recblend.data.splits import TEST_SHARE, TUNING_STREAM, Cut, Folds
 from recblend.errors import DataError, RecblendError, SettingError
@@ -107,11 +108,11 @@ class Validation:
             return part
 
         model = rebuilt(candidate.model, weigh)
-        return model, fitted.get("") or [model.fit(cut.train) for cut in self.cuts]
+        return model, fitted.get("") or [model.fit(bounded(cut.train)) for cut in self.cuts]
 
     def _blended(self, model: Weighted) -> tuple[Weighted, list[WeightedScorer]]:
         """The members are fitted and asked once, however many blends are tried."""
-        scorers = [model.fit(cut.train) for cut in self.cuts]
+        scorers = [model.fit(bounded(cut.train)) for cut in self.cuts]
         trials = [
             RatingTrial.of(scorer.members, cut)
             if self.measure.kind == "error"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from recblend.data.bounds import bounded
 from recblend.data.splits import Cut
 from recblend.evaluation.measures import MEASURES, Measure
 from recblend.evaluation.statistics import Estimate
@@ -27,7 +28,7 @@ def weight_curve(comparison: Comparison, cut: Cut, metric: Measure, k: int) -> W
         return None
     measure = metric if metric.kind == "accuracy" else MEASURES["ndcg"].at(k)
     with pool.threads(comparison.threads):
-        scorer: WeightedScorer = model.fit(cut.train)
+        scorer: WeightedScorer = model.fit(bounded(cut.train))
         known = replace(cut, held_out=cut.held_out.take(slice(0, cut.train.n_users)))
         trial = RankingTrial.of(scorer.members, known, model.normalise, measure.k)
     if not (count := len(trial.questions.users)):

@@ -11,13 +11,13 @@ from recblend.data.event_types import EventType
 from recblend.data.ids import tidy_ids
 from recblend.data.reading.feedback import read_feedback
 from recblend.data.reading.future import move_future_times
-from recblend.data.reading.scales import check_ratings_are_given, check_scale
 from recblend.data.reading.guesses import FEWEST_ROWS
 from recblend.data.reading.keys import tidy_keys
 from recblend.data.reading.numbers import is_missing
 from recblend.data.reading.options import AS_IT_COMES, GROUPS, Reading
 from recblend.data.reading.roles import event_roles, unread_preferences_of
 from recblend.data.reading.rows import Rows
+from recblend.data.reading.scales import check_ratings_are_given, check_scale
 from recblend.data.reading.sources import tables_of
 from recblend.data.reading.table import Table, distinct_values, listed
 from recblend.data.reading.times import read_times

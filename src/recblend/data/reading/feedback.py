@@ -75,7 +75,9 @@ def _ratings(rows: Rows, reading: Reading) -> pl.Series:
         rows.keep_as_seen(rows["rating"] == unrated, f"with the rating {unrated:g}, which means none")
     if scale is not None and not rows.has_verdicts:
         are_placeholders = pl.Series(scale.are_placeholders(rows["rating"].to_numpy()))
-        rows.leave_out(are_placeholders, f"with the rating 0, which is off the scale of {scale.low:g} to {scale.high:g}")
+        rows.leave_out(
+            are_placeholders, f"with the rating 0, which is off the scale of {scale.low:g} to {scale.high:g}"
+        )
     return rows["rating"]
 
 

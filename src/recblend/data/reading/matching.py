@@ -84,8 +84,8 @@ def catalogue_among(tables: Sequence[Rows], log: Rows) -> list[Rows]:
             covering.append((group, has))
         else:
             group[0].note(
-                f"has only {int(has.sum()):,} of {len(logged):,} ids in {log.name}. Check that {group[0].roles['item']!r}"
-                f" holds the same kind of id as {log.roles['item']!r}. The others can still be listed."
+                f"only {int(has.sum()):,} of {len(logged):,} ids in {log.name} are in it. Check that its "
+                f"{group[0].roles['item']!r} is the same kind of id as {log.roles['item']!r}. All items can be listed."
             )
     if not covering:
         return []

@@ -45,9 +45,7 @@ PATTERNS = {
         "(is)?(click(ed)?|purchased?|bought|watched|viewed)|amount"
         "|(hours|minutes|seconds|ms)(played|watched|listened|viewed)|hours|(play|watch|listen|view|dwell)(ing)?time.*",
     ),
-    "event": (
-        "(event|action|behaviou?r|interaction|activity)(type|name)?|(transaction|feedback)type",
-    ),
+    "event": ("(event|action|behaviou?r|interaction|activity)(type|name)?|(transaction|feedback)type",),
     "returned": ("(is|was)?(return(ed)?|refund(ed)?|cancell?ed)", "(refund(ed)?|cancell?(ed|ation))(at|on|date)"),
     "time": (
         "timestamp(ms|utc)?",

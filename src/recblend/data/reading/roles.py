@@ -27,7 +27,7 @@ from recblend.errors import DataError
 
 NUMBER = r"^[-+]?\d*[.,]?\d+([eE][-+]?\d+)?$"
 FEEDBACK = rf"(?i)^\W*\d+([.,]\d+)*( |/|$)|^({YES}|{NO})$"
-SURE_BELOW = {"rating": 2, "count": 2, "returned": 2}  # the doubt from which a name alone is not enough
+SURE_BELOW = {"rating": 2, "count": 2, "returned": 0}  # the doubt from which a name alone is not enough
 PREFERENCES = ("rating", "value", "count", "event", "returned")
 MOST_COLUMNS_NAMED = 200
 
@@ -125,8 +125,12 @@ def feedback_columns(table: Table, role: str, names: list[str]) -> list[str]:
     return [
         name
         for name, level in doubts.items()
-        if level is not None and (level < SURE_BELOW[role] or _holds(table, name, FEEDBACK))
+        if level is not None and (level < SURE_BELOW[role] or _holds(table, name, _cells_of(role, level)))
     ]
+
+
+def _cells_of(role: str, level: int) -> str:
+    return DATE_OR_EPOCH if (role, level) == ("returned", 1) else FEEDBACK
 
 
 def _is_other_id(name: str) -> bool:
@@ -222,16 +226,21 @@ def _add_by_cells(table: Table, reading: Reading, roles: Roles, unsaid: list[str
         roles["value"] = roles.pop("rating")
     if "returned" in unsaid and "event" in roles and "returned" not in roles:
         statuses = [name for name in _free(table, reading, roles) if is_status(name)]
-        roles |= {"returned": name for name in statuses[::-1] if event_evidence(table, name) == 2}
+        _take_first(roles, "returned", [name for name in statuses if event_evidence(table, name) == 2])
     if may_have_values and not roles.keys() & {"rating", "value"} and ("event" in roles or "count" not in roles):
         free = _free(table, reading, roles)
         values = [name for name in free if VALUES.fullmatch(key(name)) and _holds(table, name, NUMBER)]
         if "event" in roles:
             values += [name for name in feedback_columns(table, "rating", free) if _rates_some(table, name, roles)]
-        roles |= {"value": name for name in values[:1]}
+        _take_first(roles, "value", values)
     if "basket" in unsaid and "basket" not in roles:
         names = [name for name in _free(table, reading, roles) if key(name) in BASKETS]
-        roles |= {"basket": name for name in names[::-1] if holds_baskets(table, name, roles)}
+        _take_first(roles, "basket", [name for name in names if holds_baskets(table, name, roles)])
+
+
+def _take_first(roles: Roles, role: str, candidates: list[str]) -> None:
+    if candidates:
+        roles[role] = candidates[0]
 
 
 def _add_events(table: Table, reading: Reading, roles: Roles) -> None:

@@ -56,7 +56,9 @@ class Rows:
         """The roles as a user would name them."""
         if self.cancelled_in is None:
             return self.roles
-        return {role: name for role, name in self.roles.items() if name != self.cancelled_in} | {"returned": self.cancelled_in}
+        return {role: name for role, name in self.roles.items() if name != self.cancelled_in} | {
+            "returned": self.cancelled_in
+        }
 
     @property
     def others(self) -> pl.DataFrame:

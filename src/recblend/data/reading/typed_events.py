@@ -40,9 +40,9 @@ def mark_cancelled(rows: Rows) -> None:
 
 def type_values_of(rows: Rows, reading: Reading) -> TypeValues:
     """What the `value` column means for each type of event."""
-    if reading.precedent.type_values is not None:
-        return reading.precedent.type_values
     valued = pl.DataFrame({"word": rows["event"], "value": rows["value"]}).drop_nulls()
+    if (earlier := reading.precedent.type_values) is not None:
+        return _with_new_rated_types(earlier, valued)
     is_named_rating = doubt(rows.roles["value"], "rating") is not None
     rated, measured = [], []
     for (word,), (_, values) in sorted(valued.partition_by("word", as_dict=True).items()):
@@ -53,6 +53,16 @@ def type_values_of(rows: Rows, reading: Reading) -> TypeValues:
             measured.append(word)
     ratings = valued.filter(pl.col("word").is_in(rated))["value"].to_numpy()
     return TypeValues(tuple(rated), tuple(measured), Feedback.of_ratings(ratings) if rated else None)
+
+
+def _with_new_rated_types(earlier: TypeValues, valued: pl.DataFrame) -> TypeValues:
+    """A few late ratings cannot show their scale, so it is taken to be a usual one."""
+    new = [word for word in valued["word"].unique() if re.fullmatch(RATED, key(word)) and word not in earlier.rated]
+    if not new:
+        return earlier
+    top = 5 if valued.filter(pl.col("word").is_in(new))["value"].le(5).all() else 10
+    scale = earlier.scale or Feedback.of_ratings(np.array([1, top], np.float32))
+    return TypeValues((*earlier.rated, *new), earlier.measured, scale)
 
 
 def typed_strengths(rows: Rows, reading: Reading) -> pl.Series:
