@@ -19,7 +19,7 @@ MOST_UNDESCRIBED = 0.25  # of the items that had a row in the catalogue
 LATEST_SHARE = 0.02  # of the live pairs, which an export that stops early loses first
 FEW = 50  # pairs, or items: too few to tell anything
 MOST = 0.5
-LEAST_POPULARITY_CORRELATION = 0.2
+LEAST_POPULARITY_CORRELATION = 0.35  # Chance gives up to 0.3 among FEW items, and two periods of one log far more.
 WINDOW_START = 0.005  # the quantile of times that stands for the start, so that a few rows dated 1970 do not
 MOST_STRETCH_OF_RATINGS, MOST_STRETCH_OF_STRENGTHS = 1.5, 10
 
