@@ -46,7 +46,7 @@ def test_weaknesses_name_the_group_that_is_served_worst():
     lists = pl.DataFrame({"user": range(100, 200), "item": 0, "rank": 1})
     results = rb.evaluate(rb.load(train), [], test=test, answers={"theirs": lists})
     assert (
-        "worst for users with 2 events: NDCG@10 0.0000, against 1.0000 for those with 8 events" in results.weaknesses[1]
+        "worst for users with 2 items: NDCG@10 0.0000, against 1.0000 for those with 8 items" in results.weaknesses[1]
     )
 
 

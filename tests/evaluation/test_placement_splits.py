@@ -76,8 +76,16 @@ def test_without_baskets_a_users_day_stands_in():
     assert sorted(found) == sorted((user, sorted(set(items))) for user, _, items in days.rows())
 
 
+def test_where_a_day_holds_one_event_a_users_later_events_stand_in():
+    log = LOG.drop_nulls().unique(["user", "item"], keep="first", maintain_order=True).drop("basket", "quantity")
+    log = log.with_columns(timestamp=START + (pl.int_range(pl.len()) - 2000) * 86_400)
+    later = log.filter(pl.col("timestamp") > START).group_by("user").agg("item")
+    found = {user: relevant for user, _, relevant in examples(rb.load(log), "trending")}
+    assert found == {user: set(items) for user, items in later.rows()}
+
+
 def test_a_basket_is_on_one_side_only(data):
     log = all_events(data)
-    train, later = split_off(data, groups_of("basket", log) % 5 == 0)
+    train, later = split_off(data, groups_of(log, "basket") % 5 == 0)
     kept = all_events(train)
     assert not set(kept.baskets) & set(later.baskets) and len(kept.items) + len(later.items) == len(LOG)

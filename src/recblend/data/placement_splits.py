@@ -7,6 +7,7 @@ Rows of `later` are the data's users, followed by its anonymous sessions and bas
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,10 @@ from recblend.data.event_log import EventLog
 from recblend.data.histories import Histories
 from recblend.kernels.sparse import bounds_of
 
+type Grouping = Literal["basket", "session", "day", "user"]
+
 DAY = 86_400
+GROUPED_SHARE = 0.2  # of events that must share a day with another, for days to serve as baskets
 LARGEST_GROUP = 50  # items; a wholesale order says little about what goes together
 MOST_IN_BASKET = 5  # items that are shown to `basket`
 RERANK_RELEVANT, RERANK_OTHERS = 10, 40
@@ -63,17 +67,22 @@ def split_off(data: Dataset, hidden: Flags) -> tuple[Dataset, EventLog]:
     return data.without(is_gone).with_events(of_users, anonymous), log.where(hidden)
 
 
-def group_column(placement: str, log: EventLog) -> str | None:
-    """What holds together the items that belong with each other, if the log has it."""
-    wanted = ("sessions", "baskets") if placement == "similar" else ("baskets", "sessions")
-    return next((name for name in wanted if getattr(log, name) is not None), None)
+def grouping_for(placement: str, data: Dataset) -> Grouping:
+    """What holds items together: the placement's own kind of group, or the nearest that the data has."""
+    for kind in ("session", "basket") if placement == "similar" else ("basket", "session"):
+        if any(getattr(log, f"{kind}s") is not None for log in (data.events, data.anonymous)):
+            return kind
+    if not data.has_times:
+        return "user"
+    days = groups_of(data.events, "day")
+    return "day" if np.count_nonzero(np.bincount(days)[days] > 1) > GROUPED_SHARE * len(days) else "user"
 
 
-def groups_of(placement: str, log: EventLog) -> Longs:
-    """Each event's basket or session, numbered from 0. An event that has neither goes with its user's day."""
-    column = group_column(placement, log)
-    codes = np.full(len(log.items), -1) if column is None else getattr(log, column)
-    days = np.zeros(len(codes)) if log.times is None else log.times // DAY
+def groups_of(log: EventLog, grouping: Grouping) -> Longs:
+    """Each event's group, numbered from 0. An event outside any basket or session goes with its user's day."""
+    codes = {"basket": log.baskets, "session": log.sessions}.get(grouping)
+    codes = np.full(len(log.items), -1) if codes is None else codes
+    days = 0 if log.times is None or grouping == "user" else log.times // DAY
     keys = pl.DataFrame({"owner": log.users, "code": codes, "day": np.where(codes >= 0, 0, days)})
     return keys.select(pl.struct(pl.all()).rank("dense") - 1).to_series().to_numpy().astype(np.int64)
 
@@ -126,7 +135,7 @@ def _lines(placement: str, train: Dataset, later: EventLog, rng: np.random.Gener
     """Each item of each group once, with a random place in its group."""
     log = later.where(_are_choices(train, later, placement))
     times = np.zeros(len(log.items)) if log.times is None else log.times
-    lines = _pairs(log).with_columns(group=groups_of(placement, log), time=times)
+    lines = _pairs(log).with_columns(group=groups_of(log, grouping_for(placement, train)), time=times)
     lines = lines.with_columns(pl.col("time").min().over("group")).unique().sort("group", "item")
     return lines[rng.permutation(len(lines))].with_columns(place=pl.int_range(pl.len()).over("group"))
 

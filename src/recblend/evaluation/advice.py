@@ -82,8 +82,8 @@ def _by_history(results: Results) -> str | None:
     (_, lowest), (_, highest) = groups[0], groups[-1]
     if (lowest.high or 0) >= (highest.low or 0):
         return (
-            f"It does about as well for {who} with few events as with many: {metric.label} runs from "
-            f"{number(lowest.value)} to {number(highest.value)}, and the intervals overlap."
+            f"{results.best} does about as well for {who} with short histories as with long ones: {metric.label} runs "
+            f"from {number(lowest.value)} to {number(highest.value)}, and the intervals overlap."
         )
     (worst, at_worst), *_, (best, at_best) = groups[::-1] if metric.kind == "error" else groups
     return (
@@ -96,8 +96,8 @@ def _cold_users(results: Results) -> str | None:
     for segment, figure in _best_in(results, results.metric, HISTORY):
         if segment.is_cold:
             return (
-                f"For the {figure.users:,} {segment.label}, who have no events in training, its "
-                f"{results.metric.label} is {number(figure.value)}, against {number(results.ranked[0].value)} overall."
+                f"For the {figure.users:,} {segment.label}, who have no history, {results.best} has "
+                f"{results.metric.label} {number(figure.value)}, against {number(results.ranked[0].value)} overall."
             )
     return None
 
@@ -106,7 +106,7 @@ def _by_popularity(results: Results) -> str | None:
     if results.metric.kind == "error":
         groups = _best_in(results, results.metric, POPULARITY)
         parts = [f"{number(figure.value)} on {segment.label}" for segment, figure in groups]
-        return f"Its {results.metric.label} is {joined(parts)}." if parts else None
+        return f"{results.best} has {results.metric.label} {joined(parts)}." if parts else None
     groups = _best_in(results, MEASURES["recall"].at(results.metric.k), POPULARITY)
     parts = [f"{percent(figure.value)} of the {segment.label}" for segment, figure in groups]
     return f"Of what is relevant, it finds {joined(parts)}." if parts else None

@@ -38,7 +38,7 @@ def segments_of(truths: Sequence[Truth]) -> list[Segment]:
     for low, high in _quartiles(lengths[lengths > 0]):
         name = f"{low:,}" if low == high else f"{low:,} to {high:,}"
         members = (lengths >= low) & (lengths <= high)
-        label = f"{name} event{'s' * (high > 1)}"
+        label = f"{name} {nouns.listed}{'s' * (high > 1)}"
         segments.append(Segment(HISTORY, name, label, users=partial(_with_history, members)))
     for tier, name in enumerate(TIERS):
         segments.append(Segment(POPULARITY, name, f"{name} {nouns.listed}s", items=partial(_items_in_tier, tier)))

@@ -8,6 +8,7 @@ import numpy as np
 from recblend.data.reading.table import counted
 from recblend.evaluation.figures import Figure
 from recblend.evaluation.measures import Measure
+from recblend.evaluation.statistics import SIGNIFICANCE
 from recblend.evaluation.truth import Nouns, Truth
 
 ENOUGH_USERS = 100
@@ -85,7 +86,8 @@ def verdict(measure: Measure, ranked: Sequence[Figure], nouns: Nouns) -> str:
             names[1:] = [f"{len(names) - 1} other models"]
         return f"{best.model} leads with {score}, but this data cannot tell it from {joined(names, 'or')}."
     second = others[0]
-    lead = f"{abs(best.value / second.value - 1):.1%} better than" if second.value else "ahead of"
+    ratio = best.value / second.value if second.value else None
+    lead = "ahead of" if ratio is None else f"{abs(ratio - 1):.1%} better than" if ratio < 2 else f"{ratio:.1f} times"
     return (
         f"{best.model} is best: {score}, {lead} {second.model} ({number(second.value)}), "
         f"and the lead is beyond noise ({p_text(second.p_value)})."
@@ -110,7 +112,11 @@ def with_margin(figure: Figure) -> str:
 
 
 def p_text(p_value: float | None) -> str:
-    return "" if p_value is None else "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+    if p_value is None:
+        return ""
+    if p_value < SIGNIFICANCE and round(p_value, 3) == round(SIGNIFICANCE, 3):
+        return f"p < {SIGNIFICANCE:.2f}"
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
 
 def standing(figure: Figure) -> str:

@@ -12,7 +12,7 @@ import polars as pl
 from recblend.arrays import Doubles
 from recblend.data.dataset import Dataset
 from recblend.data.event_log import EventLog
-from recblend.data.placement_splits import all_events, group_column, groups_of, split_at, split_off
+from recblend.data.placement_splits import all_events, grouping_for, groups_of, split_at, split_off
 from recblend.data.splits import TEST_SHARE, TEST_STREAM, Cut, Folds, Split
 from recblend.data.windows import Window, require_times
 from recblend.errors import DataError, SettingError
@@ -101,7 +101,7 @@ class PlacementPlan(SplitPlan):
         return split_at(replace(self.data, split="future"), window.start, window.end)
 
     def _random(self, fold: int) -> tuple[Dataset, EventLog]:
-        groups = groups_of(self.placement, all_events(self.data))
+        groups = groups_of(all_events(self.data), grouping_for(self.placement, self.data))
         count = round(1 / TEST_SHARE) if self.fold_count == 1 else self.fold_count
         parts = self.data.rng(TEST_STREAM).permutation(groups.max() + 1) % count
         return split_off(replace(self.data, split="random"), parts[groups] == fold)
@@ -109,7 +109,7 @@ class PlacementPlan(SplitPlan):
     def __str__(self) -> str:
         held_out = str(self.folds)
         if self.split == "random":
-            held_out = held_out.replace("interactions", f"{_group_noun(self.placement, self.data)}s")
+            held_out = held_out.replace("interactions", f"{grouping_for(self.placement, self.data)}s")
         return held_out + _question(self.placement, self.data)
 
 
@@ -192,8 +192,8 @@ def _first_seen(data: Dataset) -> Doubles:
 
 
 def _group_noun(placement: str, data: Dataset) -> str:
-    column = group_column(placement, data.events)
-    return column.removesuffix("s") if column else "user's day" if data.has_times else "user"
+    grouping = grouping_for(placement, data)
+    return {"day": "user's day", "user": "user's record"}.get(grouping, grouping)
 
 
 def _question(placement: str, data: Dataset) -> str:
