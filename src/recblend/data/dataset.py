@@ -15,6 +15,7 @@ from recblend.data.event_types import EventType, event_types_of
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
+from recblend.data.origin import Origin
 from recblend.data.reading.options import AS_IT_COMES, ROLES, LaterReading, Precedent, Reading
 from recblend.data.summary import Summary
 from recblend.record import Record
@@ -56,6 +57,7 @@ class Dataset(Record):
     catalogued: Annotated[Flags | None, "items"] = None  # the items in the catalogue; None where none decides
     summary: Summary = field(default_factory=Summary)
     catalogue_time: float | None = None  # when the files about items and users were last saved; None if not files
+    origin: Origin | None = None  # None if any table came from memory
 
     @property
     def n_users(self) -> int:

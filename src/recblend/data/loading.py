@@ -16,6 +16,7 @@ from recblend.data.dataset import Dataset
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
+from recblend.data.origin import Origin
 from recblend.data.reading.events import PAIR, Events, check_log, event_rows, later_events, read_events, read_pairs
 from recblend.data.reading.facts import (
     Subject,
@@ -26,6 +27,7 @@ from recblend.data.reading.facts import (
     read_facts,
     read_ids,
 )
+from recblend.data.reading.locations import recorded
 from recblend.data.reading.matching import catalogue_among, matched_tables, note_near_misses, settled_by_tables
 from recblend.data.reading.numbers import extremes
 from recblend.data.reading.options import AS_IT_COMES, Choice, Reading
@@ -87,7 +89,15 @@ def load(
     inputs = Inputs.read(tables_of(interactions, reading, PAIR), items, user_features, reading, liked, amend)
     for rows in (inputs.log, *inputs.item_tables, *inputs.user_tables):
         rows.warn()
-    return replace(inputs.dataset, catalogue_time=saved_time(items, user_features))
+    origin = _origin(interactions, items, user_features, liked)
+    return replace(inputs.dataset, catalogue_time=saved_time(items, user_features), origin=origin)
+
+
+def _origin(interactions: Any, items: Any, user_features: Any, liked: float | None) -> Origin | None:
+    sources: list[Any] = [tuple(map(recorded, sources_in(given))) for given in (interactions, items, user_features)]
+    if any(None in texts for texts in sources):
+        return None
+    return Origin(sources[0], sources[1], sources[2], None if liked is None else float(liked))
 
 
 def saved_time(*tables: Any) -> float | None:

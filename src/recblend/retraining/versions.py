@@ -44,9 +44,10 @@ class Versions:
 
     def live_file(self) -> Path:
         """The model file or, if a server has refused what it now holds, the copy of the version that stayed live."""
-        entries = self.history()
-        if _is_refused(self._version_in_file(), entries) and (versions := lineage(entries)):
-            return self._copy_of(versions[-1])
+        with _warning_only():
+            entries = self.history()
+            if (versions := lineage(entries)) and _is_refused(self._version_in_file(), entries):
+                return self._copy_of(versions[-1])
         return self.model
 
     def record(self, *attempts: Entry) -> None:
@@ -178,8 +179,8 @@ def _is_refused(version: str | None, entries: list[Entry]) -> bool:
 
 @contextmanager
 def _warning_only() -> Iterator[None]:
-    """A server whose model lies in a read-only folder still checks and swaps."""
+    """A server still starts, checks and swaps if its model lies in a read-only folder."""
     try:
         yield
     except (RecblendError, OSError) as error:
-        logging.getLogger("recblend.server").warning("The change of model is not in the history: %s", error)
+        logging.getLogger("recblend.server").warning("Going on without the history of models: %s", error)

@@ -50,8 +50,10 @@ def read_model[R: Record](path: PathLike, kind: type[R], *, mapped: bool = False
 
 
 def version_in(path: PathLike) -> str:
-    """The version of the model in a file, without reading or checking the rest of it."""
+    """The version of the model in a file, which is checked against its checksum but not loaded."""
     with opened(path) as container, blaming_the_file(container, path):
+        if not is_verified(container.status, container.checksum):
+            container.verify_checksum()
         root = container.manifest()["objects"][-1]
         return format_1.version_of(container.checksum) if container.format == 1 else str(root["fields"]["version"])
 
