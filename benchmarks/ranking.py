@@ -166,8 +166,8 @@ def _ease_row(name: str, shape: str, target: float) -> Row:
 ROWS = [
     _als_row(64, "1m-sparse", "10m"),
     _als_row(128, "1m", "5m"),
-    _lists_row(64, "5m"),
-    _lists_row(128, "5m"),
+    _lists_row(64, "1m", "5m"),
+    _lists_row(128, "1m", "5m"),
     Row(
         "item-knn",
         ("1m-sparse", "10m"),

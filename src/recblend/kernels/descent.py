@@ -4,7 +4,8 @@ import numpy as np
 
 from recblend.arrays import Floats, Ints, Longs
 from recblend.kernels.jit import kernel, subroutine
-from recblend.kernels.lanes import LANES, load, repeated, store, total
+from recblend.kernels.lanes import LANES, load, repeated, to_cache_line, total
+from recblend.kernels.misfits import GROUP, SPARE, add_misfits
 
 
 @kernel
@@ -26,18 +27,24 @@ def descend(
     The sum runs over the row's entries, each with its row y of `other`. The line is the gradient, scaled by `squares`,
     the mean of y² over all entries. Column `fixed` stays as it is.
     """
-    width = len(ridge)
-    heading = np.empty(width, np.float32)
+    width, longest = len(ridge), 0
     for row in range(start, stop):
-        first, last, vector = indptr[row], indptr[row + 1], own[row]
-        count = np.float32(last - first)
+        longest = max(longest, indptr[row + 1] - indptr[row])
+    cells = np.empty(width + LANES, np.float32)
+    heading = cells[to_cache_line(cells) :][:width]
+    places = np.zeros(longest + SPARE, np.int64)
+    weights, aims = np.zeros(longest + SPARE, np.float32), np.zeros(longest + SPARE, np.float32)
+    for row in range(start, stop):
+        first, entries, vector = indptr[row], indptr[row + 1] - indptr[row], own[row]
+        count = np.float32(entries)
+        row_indices, row_targets = indices[first:], targets[first:]
+        for place in range(entries):
+            places[place], weights[place], aims[place] = row_indices[place] * width, 1, row_targets[place]
+        for place in range(entries, entries + GROUP - 1):
+            weights[place] = aims[place] = 0
         for column in range(width):
             heading[column] = -(ridge[column] + count * ridge_per_entry[column]) * vector[column]
-        for entry in range(first, last):
-            place = indices[entry] * width
-            miss = repeated(targets[entry] - dot(vector, other, indices[entry]))
-            for at in range(0, width, LANES):
-                store(heading, at, load(heading, at) + miss * load(other, place + at))
+        add_misfits(other, places, weights, aims, entries, np.float32(1), vector, heading, True)
         heading[fixed] = 0
         slope = curvature = np.float32(0)
         for column in range(width):
@@ -45,8 +52,7 @@ def descend(
             heading[column] = gradient / (penalty + count * squares[column])
             slope += gradient * heading[column]
             curvature += penalty * heading[column] ** 2
-        for entry in range(first, last):
-            curvature += dot(heading, other, indices[entry]) ** 2
+        curvature += add_misfits(other, places, weights, aims, entries, np.float32(0), heading, heading, False)
         if curvature > 1e-20:
             for column in range(width):
                 vector[column] += slope / curvature * heading[column]

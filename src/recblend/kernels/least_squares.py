@@ -10,7 +10,8 @@ import numpy as np
 
 from recblend.arrays import Doubles, Floats, Ints, Longs
 from recblend.kernels.jit import kernel, subroutine
-from recblend.kernels.lanes import LANES, load, prefetch, repeated, store, to_cache_line, total
+from recblend.kernels.lanes import LANES, load, repeated, store, to_cache_line, total
+from recblend.kernels.misfits import GROUP, SPARE, add_misfits
 from recblend.kernels.pool import run_blocks, run_each
 from recblend.kernels.products import sparse_times_dense
 from recblend.kernels.sparse import Sparse
@@ -21,7 +22,6 @@ TOLERANCE = 2e-6
 WORK_A_ROW, WORK_A_BLOCK = 8, 2**15  # in entries
 DENSE_ROWS_A_BLOCK = 2048
 RIDGE_STEPS = 2
-AHEAD = 8
 
 
 def gram_of(factors: Floats) -> Doubles:
@@ -114,19 +114,19 @@ def _solve(
     residual, direction, change, inverse = work[0], work[1], work[2], work[3]
     for column in range(width):
         inverse[column] = 1 / diagonal[column]
-    places = np.zeros(longest + 3 + AHEAD, np.int64)
-    extras, targets = np.zeros(longest + 3, np.float32), np.zeros(longest + 3, np.float32)
+    places = np.zeros(longest + SPARE, np.int64)
+    extras, targets = np.zeros(longest + SPARE, np.float32), np.zeros(longest + SPARE, np.float32)
     for row in range(start, stop):
         solution, count = own[row], 0
         for entry in range(indptr[row], indptr[row + 1]):
             places[count], extras[count] = indices[entry] * width, alpha * abs(values[entry])
             targets[count] = aim * (1 + extras[count]) if values[entry] > 0 else 0
             count += steps < EXACT_STEPS or not np.isnan(other[indices[entry], 0])
-        for place in range(count, count + 3):
+        for place in range(count, count + GROUP - 1):
             places[place], extras[place], targets[place] = places[0], 0, 0
         for column in range(width):
             residual[column] = (pull[row, column] if len(pull) else np.float32(0)) - diagonal[column] * solution[column]
-        _add_misfits(other, places, extras, targets, count, np.float32(1), solution, residual, True)
+        add_misfits(other, places, extras, targets, count, np.float32(1), solution, residual, True)
         size, kept = _weighted_square(residual, inverse), np.float32(0)
         enough = size * np.float32(TOLERANCE**2) + np.float32(1e-30)
         for step in range(steps):
@@ -139,7 +139,7 @@ def _solve(
                 store(change, at, repeated(-1) * load(diagonal, at) * heading)
                 curvature = curvature + load(diagonal, at) * heading * heading
             more = step + 1 < steps  # The last step needs no new residual.
-            bend = _add_misfits(other, places, extras, targets, count, np.float32(0), direction, change, more)
+            bend = add_misfits(other, places, extras, targets, count, np.float32(0), direction, change, more)
             length = repeated(size / (total(curvature) + bend))
             for at in range(0, width, LANES):
                 store(solution, at, load(solution, at) + length * load(direction, at))
@@ -154,42 +154,3 @@ def _weighted_square(vector: Floats, weights: Floats) -> np.float32:
     for at in range(0, len(vector), LANES):
         squares = squares + load(vector, at) * load(vector, at) * load(weights, at)
     return total(squares)
-
-
-@subroutine
-def _add_misfits(
-    other: Floats,
-    places: Longs,
-    extras: Floats,
-    targets: Floats,
-    count: int,
-    aim: np.float32,
-    vector: Floats,
-    out: Floats,
-    adds: bool,
-) -> np.float32:
-    """`out += Σ (aim target - extra y·vector) y` if it `adds`, four rows y at a time. Returns Σ extra (y·vector)²."""
-    bend = np.float32(0)
-    for first in range(0, count, 4):
-        a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
-        dot_a = dot_b = dot_c = dot_d = repeated(0)
-        for at in range(0, len(vector), LANES):
-            for later in range(first + AHEAD, first + AHEAD + 4):
-                prefetch(other, places[later] + at)
-            lanes = load(vector, at)
-            dot_a, dot_b = dot_a + lanes * load(other, a + at), dot_b + lanes * load(other, b + at)
-            dot_c, dot_d = dot_c + lanes * load(other, c + at), dot_d + lanes * load(other, d + at)
-        dots = total(dot_a), total(dot_b), total(dot_c), total(dot_d)
-        for one in range(4):
-            bend += extras[first + one] * dots[one] * dots[one]
-        if not adds:
-            continue
-        of_a = repeated(aim * targets[first] - extras[first] * dots[0])
-        of_b = repeated(aim * targets[first + 1] - extras[first + 1] * dots[1])
-        of_c = repeated(aim * targets[first + 2] - extras[first + 2] * dots[2])
-        of_d = repeated(aim * targets[first + 3] - extras[first + 3] * dots[3])
-        for at in range(0, len(vector), LANES):
-            some = of_a * load(other, a + at) + of_b * load(other, b + at)
-            rest = of_c * load(other, c + at) + of_d * load(other, d + at)
-            store(out, at, load(out, at) + (some + rest))
-    return bend

@@ -42,11 +42,14 @@ class ByLength:
         count, open_ = max(len(self.order) // FIRST_SHARE, 8 * k), np.arange(len(rows), dtype=np.int32)
         chosen, best = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
         while len(open_):  # Rows drop out as their lists are settled.
-            some, (bounds, entries) = rows[open_], entries_of_rows(indptr, open_)
+            which = open_ if len(open_) < len(rows) else slice(None)
+            some, (bounds, entries) = rows[which], entries_of_rows(indptr, which)
             products = some @ self._in_order[:count].T
             found = select_among(products, self.order, self.slots, allowed, bounds, barred[entries], k)
             (chosen[open_], best[open_]), needs = found, _long_enough(self.lengths, some, found[1])
-            open_, count = open_[needs > count], min(int(needs.max()), GROWTH * count)
+            open_, enough = open_[needs > count], int(needs.max())
+            # Another pass over most of what is enough would cost more than it could spare.
+            count = GROWTH * count if 3 * GROWTH * count < enough else enough
         return chosen, best
 
     @cached_property

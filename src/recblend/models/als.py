@@ -15,6 +15,7 @@ from recblend.kernels.pool import threads
 from recblend.kernels.products import blanked, cosines, dot_rows, sparse_times_dense, without_zeros
 from recblend.kernels.sparse import Sparse
 from recblend.memory import require_memory
+from recblend.models.solved_histories import SolvedHistories
 from recblend.models.totals import like_totals
 from recblend.progress import track
 from recblend.scoring.explanation import Explanation
@@ -26,6 +27,7 @@ from recblend.scoring.topk import filters_of
 PREFERENCE = Weighting()
 FIRST_LENGTH = 0.05
 USUAL_CUT = 6.5
+FEWEST_SWEEPS_TO_KEEP_USERS = 10  # Solving for every user exactly costs as much as two sweeps.
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,13 @@ class ALS(Model):
                 solved.improve(fixed.factors, solved.align_with(fixed))
             diagonal = users.align_with(items)
         learned = Factors(self, items.factors, diagonal, items.active, items.weights, penalty * users.weights)
-        return learned.finished(data)
+        learned = learned.finished(data)
+        return learned.keeping(preferences) if self._keeps_users(preferences, learned) else learned
+
+    def _keeps_users(self, preferences: Sparse, learned: Factors) -> bool:
+        """Solving for long histories takes most of a list's time, and their vectors less room than their events."""
+        has_long_histories = len(preferences.indices) >= self.factors * len(preferences) > 0
+        return has_long_histories and self.iterations >= FEWEST_SWEEPS_TO_KEEP_USERS and not len(learned.user_pulls)
 
     def penalty(self, top_count: int) -> float:
         """A penalty wipes out each direction whose singular value is below about `penalty / (1 + alpha)`.
@@ -97,7 +105,7 @@ class _Side:
 
 @dataclass(frozen=True, eq=False)
 class Factors(Scorer):
-    """Holds no vector for any user: each is solved for when asked, from the history and attributes."""
+    """A user's vector follows from the history and attributes alone, so it can be solved for when asked."""
 
     model: ALS
     factors: Annotated[Floats, "items factors"]  # NaN for an item that there is no opinion on
@@ -105,11 +113,23 @@ class Factors(Scorer):
     trained: Annotated[Flags, "items"]
     item_weights: Annotated[Floats, "item_features factors"]
     user_pulls: Annotated[Floats, "user_features factors"]  # weights times the penalty
+    solved: SolvedHistories | None = None  # spares that for histories that are as they were at training
 
     def profiles(self, queries: Queries) -> Floats:
         """Each query's vector; NaN where there is nothing to go by."""
-        profiles = self._solved(queries.weights(PREFERENCE), self._pull(queries))
+        preferences = queries.weights(PREFERENCE)
+        if self.solved is None:
+            return blanked(self._solved(preferences, self._pull(queries)))
+        profiles, found = self.solved.find(preferences)
+        if not (count := np.count_nonzero(found)):
+            return blanked(self._solved(preferences, None))
+        if count < len(found):
+            changed = np.flatnonzero(~found).astype(np.int32)
+            profiles[changed] = self._solved(preferences.take(changed), None)
         return blanked(profiles)
+
+    def keeping(self, preferences: Sparse) -> Self:
+        return replace(self, solved=SolvedHistories.of(preferences, self._solved(preferences, None)))
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         return dot_rows(self.profiles(queries), self.factors, items)
@@ -163,7 +183,10 @@ class Factors(Scorer):
         return solved
 
     def is_sound(self) -> bool:
-        return len(self.diagonal) > 0 and len(self.diagonal) % LANES == 0 and bool((self.diagonal > 0).all())
+        width = len(self.diagonal)
+        if self.solved is not None and self.solved.vectors.shape[1] != width:
+            return False
+        return width > 0 and width % LANES == 0 and bool((self.diagonal > 0).all())
 
 
 def _placed(features: Sparse, weights: Floats) -> Floats:
