@@ -10,7 +10,7 @@ from recblend.data.loading import read_fact_tables, read_facts
 LOG = "user,item,rating\n1,10,4\n1,20,2\n2,10,5\n"
 
 
-def test_pitfall_9_ids_match_across_types_or_the_error_shows_both(write):
+def test_ids_match_across_types_or_the_error_shows_both(write, notes):
     films = pl.DataFrame({"item": ["10", "30.0"], "title": ["Ten", "Thirty"]})
     data = rb.load(write(LOG), films)
     assert data.items.values.to_list() == [10, 20, 30]
@@ -95,6 +95,7 @@ def test_online_retail_as_it_is(shared_data, notes):
     assert (len(data.histories.items), data.feedback.is_liked(data.histories.values).sum()) == (len(net), sum(net > 0))
     assert 17850 in data.users.values and data.has_times
     assert data.catalogue.table["Description"][int(data.items.find(["71053"])[0])] == "WHITE METAL LANTERN"
+    assert len(data.anonymous.items) == 135_080
 
 
 def inspected(capsys, *words):

@@ -13,6 +13,7 @@ import polars as pl
 from recblend.cluster.tasks import sized
 from recblend.data.reading.columnar import PARQUET_ENDINGS, parts_of, read_part, refuse_logged_tables, scan_part
 from recblend.data.reading.events import PAIR, event_rows
+from recblend.data.reading.layouts import reshaped
 from recblend.data.reading.locations import files_of, is_location, server_of
 from recblend.data.reading.options import GROUPS, Reading
 from recblend.data.reading.roles import event_roles
@@ -22,6 +23,7 @@ from recblend.data.reading.times import without_placeholders
 from recblend.errors import DataError
 
 ROWS_A_PIECE = 5_000_000
+ROWS_JUDGED = 10_000
 SAMPLES_AN_ITEM = 8  # rows whose other columns are kept, since they may describe the item
 # Our own columns beside the user's.
 UNDATED, AMOUNT, EVENTS, ROW = (f"recblend {name}" for name in ("undated", "amount", "tally", "place"))
@@ -54,8 +56,8 @@ class Digest:
     left_out: Counter[str]
 
 
-def parquet_files(interactions: Any) -> list[Stretch] | None:
-    """None unless every source is Parquet on disk."""
+def parquet_files(interactions: Any, reading: Reading) -> list[Stretch] | None:
+    """None unless every source is Parquet on disk, with one event in each row."""
     sources = sources_in(interactions)
     if not sources or not all(is_location(source) and not server_of(source) for source in sources):
         return None
@@ -70,7 +72,10 @@ def parquet_files(interactions: Any) -> list[Stretch] | None:
             with _blaming(part):
                 height = scan_part(part).select(pl.len()).collect().item()
             found.append(Stretch(part.absolute(), path.absolute() if path.is_dir() else None, 0, height))
-    return found
+    first = max(found, key=lambda file: file.stop)
+    top = first._replace(stop=min(first.stop, ROWS_JUDGED)).table()
+    # In other layouts a row depends on rows that may be in another piece.
+    return found if reshaped(top, reading, PAIR).cells.equals(_as_events(top).cells) else None
 
 
 def pieces_of(files: Sequence[Stretch], fewest: int) -> list[list[Stretch]]:
@@ -125,8 +130,12 @@ def merged_digests(digests: Sequence[Digest]) -> Digest:
     )
 
 
+def _as_events(table: Table) -> Table:
+    return reshaped(table, Reading(layout="events"), PAIR)
+
+
 def _table(stretch: Stretch, reading: Reading) -> Table:
-    table = stretch.table()
+    table = _as_events(stretch.table())
     if (time := event_roles(table, reading, PAIR).get("time")) is None:
         return table
     is_undated = without_placeholders(table.cells[time]).is_null()

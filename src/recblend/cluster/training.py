@@ -15,6 +15,7 @@ from recblend.cluster.shards import Sharded
 from recblend.cluster.tasks import Tasks
 from recblend.data.dataset import Dataset
 from recblend.data.loading import load
+from recblend.data.reading.options import Reading
 from recblend.errors import RecblendWarning, SettingError
 from recblend.recommender import Recommender, train
 from recblend.scoring.protocol import Model, Scorer
@@ -41,7 +42,7 @@ def train_on(
         warnings.warn(note, RecblendWarning, stacklevel=3)
         (trained,) = tasks.in_order(partial(train, **options), tasks.share(_loaded(source, loading)), [model])
         return trained
-    files = parquet_files(source)
+    files = parquet_files(source, Reading(columns=loading.get("columns"), layout=loading.get("layout")))
     data = read_shards(tasks, files, scratch, **loading) if files else sharded(tasks, _loaded(source, loading))
     trained = train(data, rebuilt(model, lambda part, _: _OnShards(part) if part.name in FITTERS else part), **options)
     assert isinstance(trained.data, Sharded)

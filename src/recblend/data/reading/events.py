@@ -113,9 +113,9 @@ def _tidy_ids(rows: Rows, is_first: bool) -> None:
     """A row with no user is kept if it has a basket or a session, since it still shows what goes together."""
     groups = [role for role in GROUPS if role in rows and rows.roles[role] != rows.roles.get("user")]
     if not groups or "user" not in rows:
-        tidy_keys(rows, [role for role in PAIR if role in rows])
+        tidy_keys(rows, [role for role in PAIR if role in rows], is_whole_log=is_first)
     else:
-        tidy_keys(rows, ["item"], optional=("user",))
+        tidy_keys(rows, ["item"], optional=("user",), is_whole_log=is_first)
     for role in groups:
         rows[role] = _group_ids(rows[role])
     if groups and "user" in rows and is_first and len(rows) and not rows["user"].count():

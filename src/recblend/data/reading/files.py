@@ -49,7 +49,7 @@ def read_file(path: Path, part: str, reading: Reading, wanted: Collection[str]) 
             return Table(name, *columnar)
         if data.startswith(SQLITE):
             raise DataError(f"{name} holds an SQLite database. Unpack it to a file first.")
-    return _read_text(data, name, reading)
+    return _read_text(data, name, reading, is_log=len(wanted) > 1)
 
 
 @contextmanager
@@ -113,7 +113,7 @@ def _archive_member(data: bytes, name: str, part: str) -> bytes | None:
             return _unpacked(stream, name)
 
 
-def _read_text(data: bytes, name: str, reading: Reading) -> Table:
+def _read_text(data: bytes, name: str, reading: Reading, is_log: bool) -> Table:
     encoding = "utf-8"
     if not data.isascii():
         from bs4 import UnicodeDammit
@@ -128,7 +128,7 @@ def _read_text(data: bytes, name: str, reading: Reading) -> Table:
         with _blaming(name):
             table = read_json(data, name)
     else:
-        table = read_delimited(data, name, reading)
+        table = read_delimited(data, name, reading, is_log)
     if encoding.startswith("utf") or encoding == (reading.encoding or "").lower():
         return table
     note = f"this is not UTF-8, and was read as {encoding}. If letters look wrong, name its encoding with --encoding"

@@ -17,10 +17,11 @@ NO_ID = r"(?i)^([(\[<](null|none|nil|na|not set|blank|empty|unknown)[)\]>]|0{8}(
 GUEST = r"(?i)^(guest|anonymous|anon)$"
 UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 KEPT_AS_TEXT = r"""^(?:="([^"]*)"|'(\d+))$"""  # how exporters stop a spreadsheet from dropping leading zeros
+FEWEST_USERS = 10  # among whom one can stand out
 FOOTER = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$|^```"
 
 
-def tidy_keys(rows: Rows, roles: list[str], optional: tuple[str, ...] = ()) -> None:
+def tidy_keys(rows: Rows, roles: list[str], optional: tuple[str, ...] = (), is_whole_log: bool = False) -> None:
     """Brings the id columns to their one spelling, and leaves out the rows that lack an id.
 
     They end as whole numbers or text.
@@ -28,11 +29,27 @@ def tidy_keys(rows: Rows, roles: list[str], optional: tuple[str, ...] = ()) -> N
     _drop_furniture(rows, roles)
     for role in [*roles, *optional]:
         rows[role] = _tidied(rows, rows[role])
+        if role == "user" and is_whole_log:
+            _blank_guests(rows)
         if role in roles and rows[role].has_nulls():
             texts = pl.selectors.string(include_categorical=True)
             blanks = texts.cast(pl.String).str.strip_chars().fill_null("") == "", (~texts).is_null()
             rows.drop(rows.cells.select(pl.all_horizontal(*blanks)).to_series())
             rows.leave_out(rows[role].is_null(), f"with no {role} in {rows.roles[role]!r}")
+
+
+def _blank_guests(rows: Rows) -> None:
+    """Shops file all guests' orders under the user 0 or -1, who is then far busier than anybody."""
+    users = rows["user"]
+    if users.dtype != pl.Int64 or users.min() not in (0, -1):
+        return
+    ids, counts = users.drop_nulls().rename("id").value_counts().sort("id")
+    if len(ids) < FEWEST_USERS:
+        return
+    stands_apart = ids[0] < 0 or ids[1] > 100
+    if counts[0] > (1 if stands_apart else 5) * counts[1:].sort()[-1]:
+        rows.note(f"the user {ids[0]} has {counts[0]:,} rows, more than anybody, and is taken to stand for guests.")
+        rows["user"] = users.replace(ids[0], None)
 
 
 def _drop_furniture(rows: Rows, roles: list[str]) -> None:

@@ -50,7 +50,8 @@ def numbers_in(rows: Rows, cells: pl.Series, reading: Reading, fix: str) -> pl.S
 def parsed_numbers(rows: Rows, texts: pl.Series, reading: Reading) -> pl.Series:
     """Null for each text that is no number."""
     numbers = texts.cast(pl.Float64, strict=False)
-    points_may_group = reading.decimal_comma or (reading.decimal_comma is None and rows.tables[0].separator == ";")
+    is_likely = reading.precedent.decimal_comma or rows.tables[0].separator == ";"
+    points_may_group = is_likely if reading.decimal_comma is None else reading.decimal_comma
     if numbers.null_count() == texts.null_count() and not points_may_group:
         return numbers
     given = texts.unique().drop_nulls()
@@ -79,8 +80,12 @@ def _has_decimal_comma(rows: Rows, texts: pl.Series, given: pl.Series, bare: pl.
     point, comma = bare.str.contains(WITH_POINT), bare.str.contains(WITH_COMMA)
     for_point, for_comma = int((point & ~comma).sum()), int((comma & ~point).sum())
     doubtful = bare.str.contains(EITHER_WAY)
+    if for_point or for_comma:
+        rows.settled["decimal_comma"] = for_comma > for_point
     if for_point or for_comma or not doubtful.any():
         return for_comma > for_point
+    if reading.precedent.decimal_comma is not None:
+        return reading.precedent.decimal_comma
     separator = rows.tables[0].separator
     if separator == "," or (separator != ";" and not bare.filter(doubtful).str.contains(",").any()):
         return False

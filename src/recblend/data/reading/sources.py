@@ -7,6 +7,7 @@ from typing import Any
 from recblend.data.reading.columnar import parts_of, refuse_logged_tables
 from recblend.data.reading.files import read_file
 from recblend.data.reading.frames import PLAIN, table_of
+from recblend.data.reading.layouts import reshaped
 from recblend.data.reading.locations import Location, files_of, is_location, server_of
 from recblend.data.reading.options import Reading
 from recblend.data.reading.table import Table
@@ -30,11 +31,11 @@ def tables_of(given: Any, reading: Reading, wanted: Collection[str]) -> list[Tab
     tables = []
     for source in sources_in(given):
         if is_location(source):
-            tables += _tables_at(source, reading, wanted)
+            tables += [reshaped(table, reading, wanted) for table in _tables_at(source, reading, wanted)]
         elif isinstance(source, list | tuple) and not _are_rows(source):
             tables += tables_of(source, reading, wanted)
         else:
-            tables.append(table_of(source))
+            tables.append(reshaped(table_of(source), reading, wanted))
     if not tables:
         raise DataError("No table was given.")
     return tables

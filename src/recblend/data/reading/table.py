@@ -81,7 +81,7 @@ class Header:
         above = next(
             above
             for above, (_, cells) in enumerate(rows)
-            if _filled_width(cells) >= usual or (FIGURES.fullmatch(cells[0]) and len(cells) > 1)
+            if _filled_width(cells) >= usual or (FIGURES.fullmatch(next(filter(None, cells))) and len(cells) > 1)
         )
         place, cells = rows[above]
         by_place = any(not _is_name(one) for role in ROLES for one in reading.chosen(role) or ())

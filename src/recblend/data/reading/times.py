@@ -159,7 +159,11 @@ def _is_day_first(rows: Rows, texts: pl.Series, given: pl.Series, plain: pl.Seri
     first, second = first.cast(pl.Int32), second.cast(pl.Int32)
     days_first, days_second = int((first > 12).sum()), int((second > 12).sum())
     doubtful = (first != second) & (mark != ".")  # Nobody writes the month first with dots.
-    if not days_first and not days_second and doubtful.any():
+    if days_first or days_second:
+        rows.settled["day_first"] = days_first >= days_second
+    elif doubtful.any() and reading.precedent.day_first is not None:
+        return reading.precedent.day_first
+    elif doubtful.any():
         rows.refuse(texts, texts.is_in(given.filter(doubtful).implode()), ORDER_IN_DOUBT)
     return days_first >= days_second
 
