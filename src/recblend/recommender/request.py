@@ -17,7 +17,8 @@ from recblend.data.ids import Ids, as_numbers, tidy_ids
 from recblend.errors import SettingError
 from recblend.kernels.sparse import bounds_of
 from recblend.recommender.purchases import buys_again, purchases
-from recblend.rules import PlacementSpec
+from recblend.rules import PlacementSpec, Rules
+from recblend.rules.eligibility import check_event_types
 from recblend.scoring.queries import Queries, rows_taken, side_by_side
 from recblend.scoring.topk import checked_k
 
@@ -142,7 +143,7 @@ class Request:
             candidates=candidates,
             barred=barred,
             events=who.events,
-            consumed=_consumed(data, who.events, self.placement.rules.seen),
+            consumed=_consumed(data, who.events, self.placement.rules),
         )
 
     def _includes_seen(self, data: Dataset) -> bool:
@@ -156,15 +157,14 @@ class Request:
         return kind == "rerank" or (kind != "for-you" and buys_again(data))
 
 
-def _consumed(data: Dataset, events: EventLog | None, seen: tuple[str, ...] | None) -> Histories | None:
+def _consumed(data: Dataset, events: EventLog | None, rules: Rules) -> Histories | None:
     """The items that count as seen; None for all of the history. An event with no type always counts."""
-    if seen is None:
+    if rules.seen is None:
         return None if events is None else data.consumed_in(events)
-    if unknown := [word for word in seen if data.event_type(word) is None]:
-        raise SettingError(f"seen names types of event, such as view or purchase, and {unknown[0]!r} is none.")
+    check_event_types(rules, data)
     if events is None or events.types is None:
         return None
-    wanted = {event_kind(word) or event_key(word) for word in seen}
+    wanted = {event_kind(word) or event_key(word) for word in rules.seen}
     hides = [(one.kind or event_key(one.name)) in wanted for one in events.event_types]
     return replace(events, types=None).where(events.by_type(hides, untyped=True)).histories(has_ratings=False)
 

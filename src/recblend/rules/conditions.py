@@ -57,16 +57,16 @@ class _Evaluator:
         return value.cast(pl.Boolean)
 
     def value(self, node: exp.Expr) -> pl.Series:
-        """Named after the node, for messages."""
+        """An operand is named by its text, for messages."""
         value = self._value(node)
-        return value if isinstance(node, exp.Condition) and not _is_operand(node) else value.alias(node.sql())
+        return value if isinstance(node, exp.Predicate | exp.Connector | exp.Not) else value.alias(node.sql())
 
     def _value(self, node: exp.Expr) -> pl.Series:
         match node:
             case exp.Paren():
                 return self.value(node.this)
             case exp.Column() if isinstance(node.this, exp.Identifier):
-                return _plain(self.column(node.table.lower(), node.name))
+                return self._column(node)
             case exp.And() | exp.Or():
                 join = operator.and_ if isinstance(node, exp.And) else operator.or_
                 return reduce(join, map(self.truth, node.flatten(unnest=False)))
@@ -97,6 +97,13 @@ class _Evaluator:
                 return _calculated(pl.Series([0]), operator.sub, self.value(node.this))
         return pl.Series([self._literal(node)])
 
+    def _column(self, node: exp.Column) -> pl.Series:
+        try:
+            return _plain(self.column(node.table.lower(), node.name))
+        except SettingError as error:
+            may_be_text = node.arg_key in ("expression", "expressions") and isinstance(node.parent, exp.Predicate)
+            raise SettingError(f"{error} Text goes in single quotes." if may_be_text else str(error)) from None
+
     def _literal(self, node: exp.Expr) -> Any:
         match node:
             case exp.Null():
@@ -118,13 +125,11 @@ class _Evaluator:
         raise SettingError(f"{node.sql()} is not supported. An expression holds only columns, values and operators.")
 
     def _is_in(self, node: exp.In) -> pl.Series:
-        value = self.value(node.this)
         options = node.expressions or [node.args[part] for part in ("field", "query", "unnest") if node.args.get(part)]
-        texts = [option.name for option in options if option.is_string]
-        if value.dtype == pl.String and len(texts) == len(options):  # one pass, however long the list is
-            return value.is_in(texts)
-        found = (_compared(value, operator.eq, self.value(option)) for option in options)
-        return reduce(operator.or_, found, pl.Series([False]))
+        value, values = self.value(node.this), [self.value(option) for option in options]
+        if all(len(one) == 1 and one.dtype != pl.List for one in values):
+            return _is_among(value, values)
+        return reduce(operator.or_, (_compared(value, operator.eq, one) for one in values))
 
     def _is_like(self, node: exp.Like | exp.ILike, escape: str) -> pl.Series:
         if not node.expression.is_string:
@@ -133,12 +138,11 @@ class _Evaluator:
         pattern = "".join({"%": ".*", "_": "."}.get(piece) or pl.escape_regex(piece[-1]) for piece in pieces)
         flags = "si" if isinstance(node, exp.ILike) else "s"
         value = self.value(node.this)
-        found = _for_any_member(value, lambda texts: texts.cast(pl.String).str.contains(f"(?{flags})^{pattern}$"))
-        return _negated_if_asked(node, found)
 
+        def is_like(texts: pl.Series, _: object = None) -> pl.Series:
+            return texts.cast(pl.String).str.contains(f"(?{flags})^{pattern}$")
 
-def _is_operand(node: exp.Expr) -> bool:
-    return not isinstance(node, exp.Predicate | exp.Connector | exp.Not | exp.Paren)
+        return _negated_if_asked(node, _for_any_member(value, is_like) if value.dtype == pl.List else is_like(value))
 
 
 def _negated_if_asked(node: exp.Expr, truth: pl.Series) -> pl.Series:
@@ -215,22 +219,40 @@ def _compared_lists(left: pl.Series, compare: Callable[[Any, Any], Any], right: 
     """A list equals a value that it holds, and another list with which it shares one."""
     if compare is operator.ne:
         return ~_compared_lists(left, operator.eq, right)
-    lists, other = (left, right) if left.dtype == pl.List else (right, left)
+    lists, other = sorted((left, right), key=lambda side: (side.dtype != pl.List, -len(side)))
     if compare is not operator.eq:
         raise SettingError(f"{lists.name} holds lists, which have no order. Use =, <>, IN or LIKE.")
-    if len(other) == 1 and other.dtype != pl.List:
-        return _for_any_member(lists, lambda members: _compared(members, operator.eq, other))
-    others = pl.lit(other.cast(lists.dtype) if other.dtype == pl.List else other.cast(pl.String).reshape((-1, 1)))
-    shared = pl.select(pl.lit(lists).list.set_intersection(others.cast(lists.dtype)).list.len() > 0).to_series()
-    return shared | (other.is_null() & UNKNOWN)
+    if len(other) == 1:
+        return _is_among(lists, _members(other))
+    if len(lists) == 1:
+        return _is_among(other, _members(lists))
+    if other.dtype == pl.List:
+        return lists.list.set_intersection(other).list.len() > 0
+    return _for_any_member(lists, lambda members, rows: _compared(members, operator.eq, other.gather(rows)))
 
 
-def _for_any_member(values: pl.Series, test: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    if values.dtype != pl.List:
-        return test(values)
-    members = values.to_frame("member").with_row_index("row").explode("member")
-    found = members.with_columns(found=pl.lit(test(members["member"].alias(values.name))))
-    return found.group_by("row", maintain_order=True).agg(pl.col("found").any(ignore_nulls=False))["found"]
+def _members(single: pl.Series) -> list[pl.Series]:
+    values = single.explode() if single.dtype == pl.List else single
+    return [values.slice(place, 1).alias(single.name) for place in range(len(values))]
+
+
+def _is_among(value: pl.Series, options: list[pl.Series]) -> pl.Series:
+    if value.dtype == pl.List:
+        return _for_any_member(value, lambda members, _: _is_among(members, options))
+    known = [option for option in options if not option.has_nulls()]
+    if value.dtype == pl.String and all(option.dtype == pl.String and len(option) == 1 for option in known):
+        found = value.is_in([option[0] for option in known])  # one pass, however many there are
+        return found if len(known) == len(options) else found | UNKNOWN
+    return reduce(operator.or_, (_compared(value, operator.eq, option) for option in options), pl.Series([False]))
+
+
+def _for_any_member(lists: pl.Series, test: Callable[[pl.Series, pl.Series], pl.Series]) -> pl.Series:
+    """`test` gets the members of all lists, and the row of each."""
+    cells = lists.to_frame("member").with_row_index("row").explode("member").drop_nulls()
+    found = np.broadcast_to(test(cells["member"].alias(lists.name), cells["row"]).cast(pl.Float32), len(cells))
+    rows = cells["row"].to_numpy()
+    is_true, is_unknown = (np.bincount(rows[marks], minlength=len(lists)) > 0 for marks in (found == 1, np.isnan(found)))
+    return pl.Series(is_true) | ((lists.is_null() | pl.Series(is_unknown)) & UNKNOWN)
 
 
 def _calculated(left: pl.Series, calculate: Callable[[Any, Any], Any], right: pl.Series) -> pl.Series:

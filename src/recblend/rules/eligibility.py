@@ -12,6 +12,7 @@ import polars as pl
 from recblend.arrays import Doubles, Flags, Ints
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
+from recblend.errors import SettingError
 from recblend.rules.columns import item_column, item_groups, user_column
 from recblend.rules.rules import Id, Rules
 from recblend.scoring.cache import cached_for
@@ -125,6 +126,12 @@ def check_rules(rules: Rules, data: Dataset) -> None:
     bound.boost_factors(np.empty(0, np.int32))
     for column, _ in rules.caps:
         item_groups(data, column)
+    check_event_types(rules, data)
+
+
+def check_event_types(rules: Rules, data: Dataset) -> None:
+    if unknown := [word for word in rules.seen or () if data.event_type(word) is None]:
+        raise SettingError(f"seen names types of event, such as view or purchase, and {unknown[0]!r} is none.")
 
 
 def _parsed(text: str) -> Expression:
