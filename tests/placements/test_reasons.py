@@ -29,7 +29,7 @@ def test_an_item_is_named_just_where_the_listed_one_falls_away_without_it(model)
             assert because <= needed and len(because) == min(len(needed), 2)
             assert (row["reason_kind"] == "liked-item") == bool(needed) == row["reason"].startswith("because you liked")
             named.append(bool(needed))
-    assert 0.4 < np.mean(named)
+    assert np.mean(named) > 0.4
 
 
 def test_what_everybody_gets_is_popular_whatever_the_user_likes():
@@ -38,7 +38,10 @@ def test_what_everybody_gets_is_popular_whatever_the_user_likes():
     log = pl.DataFrame(pairs, ["user", "item"], orient="row")
     rec = rb.train(rb.load(log), "item-knn")
     listed = rec.recommend(history=["niche-1"], k=2, explain=True).sort("item")
-    assert listed.select("item", "reason").rows() == [("hit", "popular with others"), ("sequel-1", "because you had niche-1")]
+    assert listed.select("item", "reason").rows() == [
+        ("hit", "popular with others"),
+        ("sequel-1", "because you had niche-1"),
+    ]
 
 
 def test_shares_are_measured_against_somebody_with_no_history():
@@ -59,6 +62,7 @@ def test_a_dislike_is_never_a_reason(model):
 
 def test_the_verb_is_what_the_user_did():
     events = [(user, f"{thing}-{user % 15}", "purchase") for user in range(45) for thing in ("lamp", "bulb")]
+    events += [(user, f"hit-{number}", "purchase") for user in range(50, 60) for number in range(20)]
     rec = rb.train(rb.load(pl.DataFrame(events, ["user", "item", "event"], orient="row")), "item-knn")
 
     def reasons(*types):

@@ -62,7 +62,11 @@ def random_condition(rng, depth):
     if depth and rng.random() < 0.75:
         left, right = random_condition(rng, depth - 1), random_condition(rng, depth - 1)
         return rng.choice([f"({left} AND {right})", f"{left} or {right}", f"NOT ({left})", f"{left} AND NOT {right}"])
-    compare, number, negate = rng.choice(["<", "<=", "=", "<>", "!=", ">", ">="]), rng.integers(8), rng.choice(["", "NOT"])
+    compare, number, negate = (
+        rng.choice(["<", "<=", "=", "<>", "!=", ">", ">="]),
+        rng.integers(8),
+        rng.choice(["", "NOT"]),
+    )
     return rng.choice(
         [
             f"price {compare} {number}",
@@ -95,7 +99,9 @@ def test_a_filter_selects_what_sqlite_does(rec, database, seed):
     rng = np.random.default_rng(seed)
     for _ in range(60):
         text = str(random_condition(rng, rng.integers(4)))
-        assert passing(rec, text) == {item for (item,) in database.execute(f"SELECT item FROM items WHERE {text}")}, text
+        assert passing(rec, text) == {item for (item,) in database.execute(f"SELECT item FROM items WHERE {text}")}, (
+            text
+        )
 
 
 @pytest.mark.parametrize(
@@ -189,8 +195,9 @@ def test_a_long_flat_condition_is_within_the_limits(rec):
 
 @pytest.mark.filterwarnings("ignore:No item passes")
 def test_any_run_of_words_is_a_filter_or_a_clear_mistake(rec):
-    words = """price brand tags added on_sale user.colour context.price 1 2.5 1e999 'a' '2024-01-01' NULL TRUE ( ) , AND
-        OR NOT IN IS LIKE BETWEEN ESCAPE = < <> + - * / % . INTERVAL DAY DATE CURRENT_DATE "" 0x1 AS ANY @a""".split()
+    operands = "price brand tags added on_sale user.colour context.price 1 2.5 1e999 'a' '2024-01-01' NULL TRUE"
+    others = '( ) , AND OR NOT IN IS LIKE BETWEEN ESCAPE = < <> + - * / % . INTERVAL DAY DATE CURRENT_DATE "" AS ANY @a'
+    words = f"{operands} {others}".split()
     rng, accepted = np.random.default_rng(0), 0
     for _ in range(3000):
         try:

@@ -56,8 +56,9 @@ def described(lists):
 
 def test_the_command_takes_every_rule(rec, run):
     listed = run(
-        """recommend shop.recblend --user 1 --filter "price < 12" --filter "brand <> 'Cove' -- not now" --pin ink-dune-red=3
-        --boost "margin > 0.4" 3 --boost "category = 'Tea'" 0.5 --at-most brand=3 --at-most category=4"""
+        """recommend shop.recblend --user 1 --filter "price < 12" --filter "brand <> 'Cove' -- not now"
+        --pin ink-dune-red=3 --boost "margin > 0.4" 3 --boost "category = 'Tea'" 0.5
+        --at-most brand=3 --at-most category=4"""
     )
     expected = rec.recommend(
         [1],

@@ -86,13 +86,17 @@ def expected_list(ranking, rules, placement, user, context, cosines):
 
     def groups(sku):
         cells = {name: ROWS[sku][name] for name in rules.get("at_most", ())}
-        return [(name, one) for name, cell in cells.items() for one in (cell if isinstance(cell, list) else [cell]) if one]
+        return [
+            (name, one) for name, cell in cells.items() for one in (cell if isinstance(cell, list) else [cell]) if one
+        ]
 
     order = [sku for sku in ranking if is_eligible(sku)]
     factors = {sku: math.prod(by for text, by in rules.get("boost", {}).items() if holds(text, sku)) for sku in order}
     order = [sku for rank, sku in sorted(enumerate(order, 1), key=lambda entry: entry[0] / factors[entry[1]])]
     if order and "diversity" in rules:
-        order = diversified(order, rules["diversity"], cosines, {sku: ranking[sku] == "fallback:popular" for sku in order})
+        order = diversified(
+            order, rules["diversity"], cosines, {sku: ranking[sku] == "fallback:popular" for sku in order}
+        )
     pins = {sku: rank for sku, rank in rules.get("pin", {}).items() if is_eligible(sku)}
     pins = {sku: rank for sku, rank in pins.items() if (sku in context) == (placement == "rerank")}
     counts, listed = Counter(group for sku in pins for group in groups(sku)), []
@@ -112,9 +116,15 @@ def test_lists_are_those_of_brute_force(rec, placement):
     vectors = rec.data.catalogue.features.unit_rows().dense()
     table, position = (vectors @ vectors.T).tolist(), {sku: place for place, sku in enumerate(rec.data.items.values)}
     for _ in range(40):
-        rules, k, users = random_rules(rng), int(rng.choice([1, 4, 10, 25])), [*rng.choice(list(COUNTRY), 3).tolist(), 999]
+        rules, k, users = (
+            random_rules(rng),
+            int(rng.choice([1, 4, 10, 25])),
+            [*rng.choice(list(COUNTRY), 3).tolist(), 999],
+        )
         most = {"for-you": 0, "buy-again": 0, "rerank": 120, "basket": 4}.get(placement, 1)
-        contexts = {user: list(map(str, rng.choice(SKUS, rng.integers(most) + 1, False))) if most else [] for user in users}
+        contexts = {
+            user: list(map(str, rng.choice(SKUS, rng.integers(most) + 1, False))) if most else [] for user in users
+        }
         pairs = [{"user": user, "item": sku} for user, skus in contexts.items() for sku in skus]
         asked = {"users": users, "placement": placement, "context": pl.DataFrame(pairs) if most else None}
         whole = rec.recommend(k=len(SKUS), include_seen=rules.get("include_seen"), **asked)
@@ -122,7 +132,12 @@ def test_lists_are_those_of_brute_force(rec, placement):
         for user in users:
             ranking = dict(whole.filter(user=user).select("item", "source").iter_rows())
             expected = expected_list(
-                ranking, rules, placement, user, contexts[user], lambda one, other: table[position[one]][position[other]]
+                ranking,
+                rules,
+                placement,
+                user,
+                contexts[user],
+                lambda one, other: table[position[one]][position[other]],
             )
             assert found.filter(user=user)["item"].to_list() == expected[:k], (rules, user)
 

@@ -22,9 +22,9 @@ Filter = Annotated[
 def recommend(
     model: ModelFile,
     user: Annotated[list[str] | None, Option(metavar="ID", help="A user to answer for. Repeatable.")] = None,
-    users: Annotated[Path | None, Option(metavar="FILE", help="A table with a 'user' column.")] = None,
+    users: Annotated[str | None, Option(metavar="FILE", help="A table with a 'user' column.")] = None,
     history: Annotated[
-        Path | None, Option(metavar="FILE", help="Interactions of users whom the model need not know.")
+        str | None, Option(metavar="FILE", help="Interactions of users whom the model need not know.")
     ] = None,
     placement: Annotated[
         list[str] | None,
@@ -35,17 +35,17 @@ def recommend(
         ),
     ] = None,
     context: Annotated[
-        Path | None,
+        str | None,
         Option(metavar="FILE", help="A table of 'user' and 'item': what is on the page, in the basket or to rerank."),
     ] = None,
     session: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of 'user' and 'item': what each has met just now.")
+        str | None, Option(metavar="FILE", help="A table of 'user' and 'item': what each has met just now.")
     ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Placements with their rules.")] = None,
     k: Annotated[int | None, Option("-k", metavar="N", help="The length of a list: 10, or the placement's.")] = None,
     filters: Filter = None,
-    only: Annotated[Path | None, Option(metavar="FILE", help="List only the items in this table.")] = None,
-    exclude: Annotated[Path | None, Option(metavar="FILE", help="Never list the items in this table.")] = None,
+    only: Annotated[str | None, Option(metavar="FILE", help="List only the items in this table.")] = None,
+    exclude: Annotated[str | None, Option(metavar="FILE", help="Never list the items in this table.")] = None,
     where: Where = None,
     boost: Annotated[
         list[tuple[str, float]] | None,
@@ -82,16 +82,16 @@ def recommend(
     from recblend.recommender import Recommender
 
     options: dict[str, Any] = {
-        "users": [*user, *read_ids(users, "user", reading)] if user and users else user or users,
+        "users": [*user, *read_ids(users, "user", reading)] if user and users else user or _location(users),
         "k": k,
-        "history": history,
+        "history": _location(history),
         "placement": placement[0] if placement and len(placement) == 1 else placement,
-        "context": context,
-        "session": session,
+        "context": _location(context),
+        "session": _location(session),
         "config": config,
         "filter": _all_of(filters),
-        "only": only,
-        "exclude": exclude,
+        "only": _location(only),
+        "exclude": _location(exclude),
         "where": _conditions(where),
         "boost": _factors(boost),
         "pin": _counts(pin, "--pin", "ITEM=RANK"),
@@ -117,9 +117,9 @@ def recommend(
 def audience(
     model: ModelFile,
     items: Annotated[list[str] | None, Argument(metavar="[ITEM]...", help="Ids of items.")] = None,
-    table: Annotated[Path | None, Option("--for", metavar="FILE", help="A table with an 'item' column.")] = None,
+    table: Annotated[str | None, Option("--for", metavar="FILE", help="A table with an 'item' column.")] = None,
     k: K = 10,
-    exclude_users: Annotated[Path | None, Option(metavar="FILE", help="Never list the users in this table.")] = None,
+    exclude_users: Annotated[str | None, Option(metavar="FILE", help="Never list the users in this table.")] = None,
     include_seen: Annotated[
         bool | None, Option("--include-seen/--exclude-seen", help="Whether to list those who have had the item.")
     ] = None,
@@ -140,7 +140,11 @@ def audience(
     from recblend.recommender import Recommender
 
     ids = [*(items or ()), *(read_ids(table, "item", reading) if table else ())]
-    options: dict[str, Any] = {"exclude_users": exclude_users, "include_seen": include_seen, "reading": reading}
+    options: dict[str, Any] = {
+        "exclude_users": _location(exclude_users),
+        "include_seen": include_seen,
+        "reading": reading,
+    }
     with pool.at_most(threads):
         write_tables([Recommender.load(model).audience(ids, k, **options)], output)
 
@@ -148,7 +152,7 @@ def audience(
 @reads_ids
 def predict(
     model: ModelFile,
-    pairs: Annotated[Path, Argument(metavar="PAIRS", help="A table with a 'user' and an 'item' column.")],
+    pairs: Annotated[str, Argument(metavar="PAIRS", help="A table with a 'user' and an 'item' column.")],
     output: TableOutput = None,
     *,
     reading: Reading,
@@ -174,6 +178,13 @@ def similar(
 
     alike = Recommender.load(model).similar(item, k, filter=_all_of(filters), where=_conditions(where))
     write_tables([alike], output)
+
+
+def _location(text: str | None) -> Path | str | None:
+    """In Python, text that does not look like a file's name is an id."""
+    from recblend.data.reading.locations import URL
+
+    return text if text is None or URL.match(text) else Path(text)
 
 
 def _all_of(filters: list[str] | None) -> str | None:

@@ -15,9 +15,10 @@ from recblend.data.event_log import EventLog
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids, id_text, tidy_ids
 from recblend.data.loading import Reading, read_events, read_ids, read_pairs
+from recblend.data.reading.locations import URL, is_location
 from recblend.data.updating import visitors_events
 from recblend.errors import DataError, RecblendWarning, SettingError
-from recblend.recommender.request import Context, typed_like
+from recblend.recommender.request import Context, histories_in_order, typed_like
 from recblend.rules.rules import listed
 from recblend.scoring.cache import cached_for
 
@@ -174,11 +175,11 @@ def _visitors(data: Dataset, history: Any, reading: Reading) -> Users:
     note_unknown("item", events.items, data.items.find(events.items), LEFT_OUT, data.items)
     if events.users is None:
         log = visitors_events(data, events)
-        return Users(data.users.nobody, NOBODY, log.histories(data.feedback.has_ratings), log)
+        return Users(data.users.nobody, NOBODY, histories_in_order(data, log), log)
     visitors = Ids.of(events.users)
     ids = typed_like(visitors.values, data.users)
     log = visitors_events(data, events, visitors.find(events.users), len(ids))
-    return Users(ids, data.users.find(ids), log.histories(data.feedback.has_ratings), log)
+    return Users(ids, data.users.find(ids), histories_in_order(data, log), log)
 
 
 def _one_visitor(data: Dataset, ids: Any, ratings: Floats | None, reading: Reading) -> Users:
@@ -205,10 +206,14 @@ def _ratings_in(history: Mapping[Any, Any]) -> Floats:
 
 
 def _is_source(source: Any) -> bool:
-    """A file or a frame, as opposed to ids."""
+    """A file, a database or a frame, as opposed to ids."""
     if isinstance(source, str):
-        return source.lower().endswith(TABLE_ENDINGS)
-    return isinstance(source, Path) or hasattr(source, "columns")
+        place, has_part, _ = source.partition("#")
+        is_database = bool(has_part and URL.match(place)) and not place.startswith(
+            "http"
+        )  # An article's id may be one.
+        return is_database or place.lower().endswith(TABLE_ENDINGS)
+    return is_location(source) or hasattr(source, "columns")
 
 
 def _is_pair(value: Any) -> bool:

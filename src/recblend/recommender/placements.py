@@ -5,6 +5,7 @@ These scorers are made for a request from the model's scorer and data. They lear
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,7 @@ from recblend.scoring.cache import cached_for
 from recblend.scoring.explanation import Explanation, Kind
 from recblend.scoring.protocol import Scorer, picked
 from recblend.scoring.queries import Placement, Queries
-from recblend.scoring.topk import Lists, top_k
+from recblend.scoring.topk import Lists, block_size, top_k
 
 FALLBACK = "fallback:"
 NO_OPINION = np.float32(np.nan)
@@ -213,10 +214,27 @@ def _together(data: Dataset) -> tuple[Scorer, str]:
 def alike_scorer(scorer: Scorer, name: str, data: Dataset) -> tuple[Scorer, str]:
     """A model that is the same for everybody has no idea of likeness, so content or company stands in."""
     if not isinstance(scorer, Tally | Biases):
-        return ByContext(name, "content" if name.startswith("content") else "collaborative", scorer.similar), name
+        kind: Kind = "content" if name.startswith("content") else "collaborative"
+        return ByContext(name, kind, partial(_mean_likeness, scorer)), name
     if data.catalogue.has_content:
         return by_content(data), FALLBACK + "content"
     return _together(data)[0], FALLBACK + Baskets.of(data).grouping
+
+
+def _mean_likeness(scorer: Scorer, queries: Queries) -> Floats:
+    """To the items of each history, which a scorer takes one at a time."""
+    pages = queries.histories
+    if np.all(pages.lengths == 1):
+        return scorer.similar(queries)
+    rows, size = pages.users, block_size(pages.n_items)
+    singles = Histories(np.arange(len(rows) + 1), pages.items, pages.values, None, pages.n_items)
+    sums, counts = np.zeros(pages.shape, np.float32), np.zeros(pages.shape, np.float32)
+    for span in (slice(start, start + size) for start in range(0, len(rows), size)):
+        likeness = scorer.similar(replace(queries.take(rows[span]), histories=singles.take(span)))
+        for row, one in zip(rows[span].tolist(), likeness, strict=True):
+            sums[row] += np.nan_to_num(one)
+            counts[row] += ~np.isnan(one)
+    return np.divide(sums, counts, out=np.full_like(sums, NO_OPINION), where=counts > 0)
 
 
 def by_content(data: Dataset) -> Scorer:

@@ -117,7 +117,7 @@ class Request:
         values = np.full(len(rows), data.feedback.plain_like, np.float32)
         session = EventLog(items.indptr, items.items, values, times, data.n_items)
         events = EventLog.stacked([log, session]).regrouped(np.concatenate([log.users, rows]), len(log))
-        return replace(self, histories=events.histories(data.feedback.has_ratings), events=events)
+        return replace(self, histories=histories_in_order(data, events), events=events)
 
     def queries(self, data: Dataset) -> Queries:
         """What the scorer is asked. The placement's own limits are set here; its filters are not."""
@@ -155,6 +155,14 @@ class Request:
         if rules.seen is not None:
             return not rules.seen
         return kind == "rerank" or (kind != "for-you" and buys_again(data))
+
+
+def histories_in_order(data: Dataset, events: EventLog) -> Histories:
+    """Where the events have no times, their items stay in the order given, as those of a session under way."""
+    if events.times is not None:
+        return events.histories(data.feedback.has_ratings)
+    numbered = replace(events, times=np.arange(len(events.items), dtype=np.float64))
+    return replace(numbered.histories(data.feedback.has_ratings), times=None)
 
 
 def _consumed(data: Dataset, events: EventLog | None, rules: Rules) -> Histories | None:

@@ -251,7 +251,9 @@ def _for_any_member(lists: pl.Series, test: Callable[[pl.Series, pl.Series], pl.
     cells = lists.to_frame("member").with_row_index("row").explode("member").drop_nulls()
     found = np.broadcast_to(test(cells["member"].alias(lists.name), cells["row"]).cast(pl.Float32), len(cells))
     rows = cells["row"].to_numpy()
-    is_true, is_unknown = (np.bincount(rows[marks], minlength=len(lists)) > 0 for marks in (found == 1, np.isnan(found)))
+    is_true, is_unknown = (
+        np.bincount(rows[marks], minlength=len(lists)) > 0 for marks in (found == 1, np.isnan(found))
+    )
     return pl.Series(is_true) | ((lists.is_null() | pl.Series(is_unknown)) & UNKNOWN)
 
 
