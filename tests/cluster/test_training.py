@@ -32,6 +32,15 @@ def assert_same_data(ours, theirs):
     assert ours.catalogue.table.equals(theirs.catalogue.table)
     for name in "indptr", "items", "values", "times", "item_counts":
         np.testing.assert_array_equal(getattr(ours.histories, name), getattr(theirs.histories, name), strict=True)
+    assert described_events(ours) == described_events(theirs)
+    assert (set(ours.summary.roles), ours.summary.rows_used) == (set(theirs.summary.roles), theirs.summary.rows_used)
+
+
+def described_events(data):
+    log = data.events
+    types = log.by_type([f"{one.name} {one.weight}" for one in log.event_types], "")
+    baskets = None if log.baskets is None else data.basket_keys.values.gather(log.baskets).to_list()
+    return log.indptr.tolist(), log.items.tolist(), log.values.tolist(), types.tolist(), baskets
 
 
 def in_parts(events, folder, rows=700):
@@ -93,6 +102,9 @@ def messy_logs():
         ),
         "returns in another part than the views": pairs.with_columns(
             day, event=pl.Series(rng.choice(["view", "view", "view", "purchase", "return", "dislike"], size))
+        ),
+        "orders that were cancelled": pairs.with_columns(
+            day, order_id=pl.format("o{}", row % 4), status=pl.Series(rng.choice(["paid", "paid", "voided"], size))
         ),
         "one user": rated.with_columns(user=1),
         "two rows": rated.head(2),

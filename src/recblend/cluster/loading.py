@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,18 @@ import numpy as np
 import polars as pl
 
 from recblend.arrays import Longs
+from recblend.cluster.gathering import gathered
 from recblend.cluster.pieces import AMOUNT, EVENTS, Digest, Stretch, merged_digests, pieces_of, read_piece
-from recblend.cluster.shards import Sharded, dealt, even_spans, shard_count
+from recblend.cluster.shards import Sharded, blank_of, dealt, even_spans, shard_count
 from recblend.cluster.tasks import Tasks
 from recblend.data.dataset import Dataset
-from recblend.data.event_log import EventLog, coded_words
-from recblend.data.event_types import EventType, event_types_of
+from recblend.data.event_types import EventType
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
-from recblend.data.loading import Inputs, Reading
+from recblend.data.loading import Events, Inputs, Reading
 from recblend.data.reading.rows import Rows
 from recblend.data.reading.table import Table, counted
+from recblend.data.updating import with_new_events
 from recblend.progress import track
 
 DIGESTS_AT_ONCE = 4
@@ -51,13 +53,14 @@ def read_shards(
         tasks.result(piece)
     digest = tasks.result(whole)
     outline = _outline(digest, items, user_features, reading, liked)
+    event_types = tuple(digest.event_types.values())
     spans = even_spans(_events_of(outline.users, digest), count)
     ids = tasks.share((outline.users, outline.items))
     hands = dealt(tasks, tasks.each(_dealt_by_user, pieces, common=(ids, spans)), len(spans))
-    common = outline.n_items, outline.feedback.has_ratings, digest.earliest, reading
-    histories = tasks.each(_histories, hands, spans, common=common)
+    parts = tasks.each(_part, hands, spans, common=(tasks.share(blank_of(outline)), digest.earliest, event_types))
     del pieces, hands  # The workers keep whatever has a future here.
-    return Sharded.of(tasks, outline, histories, spans).with_copy_in(scratch)
+    data = gathered(tasks, outline, parts, scratch)
+    return Sharded.of(tasks, data, tasks.each(attrgetter("histories"), parts), spans)
 
 
 class _Sample(Rows):
@@ -66,19 +69,22 @@ class _Sample(Rows):
     def __init__(self, digest: Digest) -> None:
         super().__init__([Table("a sample of the log", "Parquet", digest.cells.drop(AMOUNT, EVENTS))], [digest.roles])
         self.left_out, self.notes, self._length = digest.left_out, _shortened(digest), int(digest.cells[EVENTS].sum())
+        self.unrated_count, self.event_types = digest.unrated_count, digest.event_types
 
     def __len__(self) -> int:
         return self._length
 
 
 def _outline(digest: Digest, items: Any, users: Any, reading: Reading, liked: float | None) -> Dataset:
-    """All of the data set but its histories."""
+    """All of the data set but its events."""
     has_amounts = digest.roles.keys() - {"user", "item"}
     amounts = digest.cells[AMOUNT].alias(digest.roles.get("rating", AMOUNT)) if has_amounts else None
     inputs = Inputs.of(_Sample(digest), amounts, items, users, reading, liked)
     for rows in (inputs.log, *inputs.item_tables, *inputs.user_tables):
         rows.warn()
-    return inputs.dataset
+    sampled = inputs.dataset.summary
+    summary = replace(digest.summary, files=(digest.name,), rows_used=sampled.rows_used, left_out=sampled.left_out)
+    return replace(inputs.dataset, summary=summary.describing(sampled.described))
 
 
 def _shortened(digest: Digest) -> list[str]:
@@ -103,18 +109,25 @@ def _dealt_by_user(events: pl.DataFrame, ids: tuple[Ids, Ids], spans: Sequence[s
     return [hands.get((shard,), events.drop("shard").clear()) for shard in range(len(spans))]
 
 
-def _histories(
-    hands: Sequence[pl.DataFrame], span: slice, n_items: int, has_ratings: bool, earliest: float, reading: Reading
-) -> Histories:
-    """Hands come in the order of the files, which decides between two ratings of one moment."""
-    events = pl.concat(hands, how="diagonal_relaxed").with_columns(pl.col("user") - span.start)
-    events = events.with_columns(pl.col("time").fill_null(earliest)) if np.isfinite(earliest) else events.drop("time")
-    users, items, amounts = (events[name].to_numpy(writable=True) for name in ("user", "item", "amount"))
-    times = events["time"].to_numpy(writable=True) if "time" in events else None
-    log = EventLog(np.array([0, len(items)]), items, amounts, times, n_items)
-    if "event" in events:  # A return undoes a purchase, and the two may have been in two pieces.
-        words, types = coded_words(events["event"])
-        known = event_types_of(words, reading.event_weights)
-        log = replace(log, types=types, event_types=tuple(known.get(word, EventType(word, "", 1.0)) for word in words))
-        return log.regrouped(users, span.stop - span.start).histories(has_ratings)
-    return Histories.of_events(users, items, amounts, times, (span.stop - span.start, n_items), has_ratings)
+def _part(
+    hands: Sequence[pl.DataFrame], span: slice, blank: Dataset, earliest: float, event_types: tuple[EventType, ...]
+) -> Dataset:
+    """The events of a run of users. Hands come in the order of the files, which decides between two ratings of one
+    moment."""
+    table = pl.concat(hands, how="diagonal_relaxed")
+    events = Events(
+        users=table["user"],
+        items=table["item"],
+        values=table["amount"].to_numpy(writable=True),
+        has_ratings=blank.feedback.has_ratings,
+        times=table["time"].fill_null(earliest).to_numpy(writable=True) if np.isfinite(earliest) else None,
+        types=table.get_column("event", default=None),
+        baskets=table.get_column("basket", default=None),
+        sessions=table.get_column("session", default=None),
+        event_types=event_types,
+    )
+    count = span.stop - span.start
+    nothing = Histories.empty((count, blank.n_items), has_times=events.times is not None)
+    data = replace(blank, users=Ids(pl.int_range(count, eager=True)), histories=nothing)
+    rows, items = table["user"].to_numpy() - np.int32(span.start), table["item"].to_numpy(writable=True)
+    return with_new_events(data, events, rows, items, first_user=span.start)

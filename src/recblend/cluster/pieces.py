@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from recblend.cluster.tasks import sized
+from recblend.data.event_types import EventType
 from recblend.data.reading.columnar import PARQUET_ENDINGS, parts_of, read_part, refuse_logged_tables, scan_part
 from recblend.data.reading.events import PAIR, event_rows
 from recblend.data.reading.layouts import reshaped
@@ -20,6 +21,7 @@ from recblend.data.reading.roles import event_roles
 from recblend.data.reading.sources import sources_in
 from recblend.data.reading.table import Table
 from recblend.data.reading.times import without_placeholders
+from recblend.data.summary import Summary
 from recblend.errors import DataError
 
 ROWS_A_PIECE = 5_000_000
@@ -54,6 +56,9 @@ class Digest:
     earliest: float  # infinite if there are no times
     notes: tuple[str, ...]
     left_out: Counter[str]
+    unrated_count: int
+    event_types: dict[str, EventType]
+    summary: Summary  # of one piece
 
 
 def parquet_files(interactions: Any, reading: Reading) -> list[Stretch] | None:
@@ -102,13 +107,24 @@ def read_piece(piece: Sequence[Stretch], reading: Reading) -> tuple[pl.DataFrame
         rows["time"] = rows["time"].set(rows.cells[UNDATED], None)
     roles = {role: name for role, name in rows.roles.items() if role not in ("time", "clock", *GROUPS)}
     events = pl.DataFrame({role: rows[role] for role in PAIR} | {"amount": amounts.cast(pl.Float32)})
-    events = events.with_columns(event=rows["event"]) if "event" in rows else events
+    events = events.with_columns(rows[role].alias(role) for role in ("event", *GROUPS) if role in rows)
     events = events.with_columns(time=rows["time"] if "time" in rows else pl.lit(None, pl.Float64))
     unused = [name for name in rows.others.columns if name != UNDATED and rows.cells[name].count()]
     cells = rows.cells.select(*roles.values(), *unused)
     cells = cells.with_columns(events["amount"].alias(AMOUNT), pl.lit(1, pl.Int64).alias(EVENTS))
     earliest = events.select(pl.col("time").min().fill_null(np.inf)).item()
-    return events, Digest(rows.name, roles, _thinned(cells, roles), earliest, tuple(rows.notes), rows.left_out)
+    rows.cells = rows.cells.drop(UNDATED, strict=False)
+    return events, Digest(
+        name=rows.name,
+        roles=roles,
+        cells=_thinned(cells, roles),
+        earliest=earliest,
+        notes=tuple(rows.notes),
+        left_out=rows.left_out,
+        unrated_count=rows.unrated_count,
+        event_types=rows.event_types,
+        summary=Summary.of(rows, reading),
+    )
 
 
 def merged_digests(digests: Sequence[Digest]) -> Digest:
@@ -127,6 +143,9 @@ def merged_digests(digests: Sequence[Digest]) -> Digest:
         earliest=min(digest.earliest for digest in digests),
         notes=tuple(note for digest in digests for note in digest.notes),
         left_out=sum((digest.left_out for digest in digests), Counter()),
+        summary=max((one.summary for one in filled), key=lambda one: len(one.roles)),  # A piece may have no times.
+        unrated_count=sum(digest.unrated_count for digest in digests),
+        event_types={word: one for digest in digests for word, one in digest.event_types.items()},
     )
 
 
@@ -162,7 +181,7 @@ def _thinned(cells: pl.DataFrame, roles: dict[str, str]) -> pl.DataFrame:
     sampled = pl.col(ROW).head(SAMPLES_AN_ITEM) if others else pl.col(ROW).min()
     samples = numbered.group_by(roles["item"]).agg(sampled)[ROW]
     samples = samples.explode() if others else samples
-    extremes = cells[AMOUNT].arg_min(), cells[AMOUNT].arg_max()
+    extremes = cells[AMOUNT].arg_min() or 0, cells[AMOUNT].arg_max() or 0
     kept = np.unique(np.concatenate([users[ROW], samples, np.array(extremes, np.uint32)]))
     events = np.zeros(len(kept), np.int64)
     events[np.searchsorted(kept, users[ROW])] = users[EVENTS]

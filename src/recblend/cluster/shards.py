@@ -1,29 +1,24 @@
 """A data set whose histories lie on the workers, as runs of users."""
 
-import mmap
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
-from operator import attrgetter, getitem
-from pathlib import Path
-from typing import Any, BinaryIO
+from operator import getitem
+from typing import Any
 
 import numpy as np
 from distributed import Future
 
 from recblend.arrays import Doubles, Floats, Longs
 from recblend.cluster.tasks import Tasks
+from recblend.data.bounds import length_limit, with_latest_items
 from recblend.data.catalogue import Catalogue
 from recblend.data.content.rows import side_by_side
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
-from recblend.errors import RecblendError
-from recblend.kernels.sparse import Sparse, bounds_of
+from recblend.kernels.sparse import Sparse
 from recblend.models.totals import item_totals
-from recblend.progress import track
 
 EVENTS_A_SHARD = 25_000_000
 FEWEST_SHARDS = 4  # A task takes two at most.
@@ -31,7 +26,7 @@ FEWEST_SHARDS = 4  # A task takes two at most.
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sharded(Dataset):
-    """Work is done on `shards`. `histories`, which may be mapped from disk, is there to be saved."""
+    """Work is done on `shards`. Its own events, which may be mapped from disk, are there to be saved."""
 
     tasks: Tasks = field(kw_only=True)
     shards: Sequence[Future] = field(kw_only=True)  # each a Dataset of some users, with no catalogues
@@ -40,17 +35,9 @@ class Sharded(Dataset):
     @classmethod
     def of(cls, tasks: Tasks, data: Dataset, histories: Sequence[Future], spans: Sequence[slice]) -> Sharded:
         """`histories` has a future for each span of users."""
-        data = replace(
-            data, log=None, anonymous_log=None, basket_keys=None, session_keys=None
-        )  # Shards hold histories.
-        blank = tasks.share(replace(without_users(data), catalogue=Catalogue.of(data.items)))
-        shards = tasks.each(_shard, histories, [data.users.values[span] for span in spans], common=(blank,))
+        common = tasks.share(blank_of(data)), length_limit(data.histories.lengths)
+        shards = tasks.each(_shard, histories, [data.users.values[span] for span in spans], common=common)
         return cls(**_fields(data), tasks=tasks, shards=shards, user_spans=spans)
-
-    def with_copy_in(self, folder: Path | None) -> Sharded:
-        """With the shards' histories as its own, mapped from this folder or the temporary one."""
-        histories = self.tasks.each(attrgetter("histories"), self.shards)
-        return replace(self, histories=_mapped_copy(self.tasks, histories, self.n_items, folder))
 
     @property
     def plain(self) -> Dataset:
@@ -94,15 +81,22 @@ def dealt(tasks: Tasks, hands: Sequence[Future], count: int) -> list[list[Future
 
 def without_users(data: Dataset) -> Dataset:
     nobody, histories = Ids(data.users.values.clear()), data.histories.take(slice(0, 0))
-    return replace(data, users=nobody, histories=histories, attributes=Catalogue.of(nobody))
+    no_events: dict[str, Any] = dict.fromkeys(("log", "anonymous_log", "basket_keys", "session_keys"))
+    return replace(data, users=nobody, histories=histories, attributes=Catalogue.of(nobody), **no_events)
+
+
+def blank_of(data: Dataset) -> Dataset:
+    """What all shards have in common."""
+    return replace(without_users(data), catalogue=Catalogue.of(data.items))
 
 
 def _fields(data: Dataset) -> dict[str, Any]:
     return {one.name: getattr(data, one.name) for one in fields(Dataset)}
 
 
-def _shard(histories: Histories, ids: Any, blank: Dataset) -> Dataset:
-    return replace(blank, users=Ids(ids), histories=histories, attributes=Catalogue.of(Ids(ids)))
+def _shard(histories: Histories, ids: Any, blank: Dataset, limit: int) -> Dataset:
+    shard = replace(blank, users=Ids(ids), histories=histories, attributes=Catalogue.of(Ids(ids)))
+    return with_latest_items(shard, limit)
 
 
 def _matrix(shard: Dataset, matrix_of: Callable[[Histories], Sparse]) -> Sparse:
@@ -120,31 +114,3 @@ def _cut_by_item(matrix: Sparse, spans: Sequence[slice]) -> list[Sparse]:
 
 def _joined(parts: Sequence[Sparse]) -> Sparse:
     return side_by_side(parts, len(parts[0]))
-
-
-def _mapped_copy(tasks: Tasks, shards: Sequence[Future], n_items: int, folder: Path | None) -> Histories:
-    """One shard at a time passes through memory. The files have no names, so nothing outlives the process."""
-    lengths, counts = [], np.zeros(n_items, np.int64)
-    try:
-        with ExitStack() as stack:
-            files = [stack.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in range(3)]
-            for future in track(shards, "Copying histories for the model file"):
-                shard: Histories = tasks.result(future)
-                for file, array in zip(files, (shard.items, shard.values, shard.times), strict=True):
-                    file.write(b"" if array is None else array.data)
-                lengths.append(shard.lengths)
-                counts += shard.item_counts
-                has_times = shard.times is not None
-                del shard, array
-            items, values, times = map(_mapped, files, (np.int32, np.float32, np.float64), strict=True)
-    except OSError as error:
-        place = folder or tempfile.gettempdir()
-        raise RecblendError(f"Cannot keep the histories in {place}: {error.strerror or error}.") from error
-    histories = Histories(bounds_of(np.concatenate(lengths)), items, values, times if has_times else None, n_items)
-    vars(histories)["item_counts"] = counts  # Counting again would copy every event.
-    return histories
-
-
-def _mapped(file: BinaryIO, dtype: Any) -> Any:
-    file.flush()
-    return np.frombuffer(mmap.mmap(file.fileno(), 0), dtype) if file.tell() else np.empty(0, dtype)

@@ -44,7 +44,7 @@ class EventLog(Record):
         if len(logs) == 1:
             return logs[0]
         event_types = tuple(dict.fromkeys(one for log in logs for one in log.event_types))
-        logs = [log._with_event_types(event_types) for log in logs]
+        logs = [log.with_event_types(event_types) for log in logs]
         filled = [log for log in logs if len(log.items)] or logs
         has_times = all(log.times is not None for log in filled)
         return cls(
@@ -158,9 +158,10 @@ class EventLog(Record):
             is_void = is_purchase & (self.baskets >= 0) & np.isin(lines, lines[is_cancelled])
         return is_void | (is_cancelled & np.isin(pairs, pairs[is_purchase & ~is_void]))
 
-    def _with_event_types(self, event_types: tuple[EventType, ...]) -> EventLog:
+    def with_event_types(self, event_types: tuple[EventType, ...]) -> EventLog:
+        """With its codes pointing into these, which include its own."""
         if self.event_types == event_types[: len(self.event_types)]:
-            return self
+            return replace(self, event_types=event_types)
         codes = self.by_type([event_types.index(one) for one in self.event_types], untyped=-1)
         return replace(self, types=codes.astype(np.int32), event_types=event_types)
 

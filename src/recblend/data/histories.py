@@ -40,6 +40,11 @@ class Histories(Record):
         return cls(*grouped_events(users, items, values, times, shape, has_ratings), shape[1])
 
     @classmethod
+    def empty(cls, shape: tuple[int, int], has_times: bool) -> Histories:
+        indptr, times = np.zeros(shape[0] + 1, np.int64), np.empty(0) if has_times else None
+        return cls(indptr, np.empty(0, np.int32), np.empty(0, np.float32), times, shape[1])
+
+    @classmethod
     def stacked(cls, parts: Sequence[Histories]) -> Histories:
         """The rows of one below those of another. All have times, or none has."""
         if len(parts) == 1:

@@ -153,7 +153,8 @@ class Inputs:
         if amend:
             events, item_facts, user_facts = amend(events, item_facts, user_facts)
         data = dataset_of(events, item_facts, user_facts, liked, reading)
-        data = replace(data, summary=_summary(log, logged_facts, reading))
+        described = [name for facts in logged_facts for name in facts.columns.columns]
+        data = replace(data, summary=Summary.of(log, reading).describing(described))
         if in_catalogue:
             bare_ids = [facts.ids for facts in item_facts if amend and not facts.columns.width]
             data = replace(data, catalogued=_are_among(data.items, [*in_catalogue, *bare_ids]))
@@ -195,8 +196,7 @@ def dataset_of(
     feedback = Feedback.of_ratings(values, liked) if has_ratings else Feedback().with_liked(liked)
     sides = [partial(_numbered, events.users, user_facts), partial(_numbered, events.items, item_facts)]
     (users, rows), (items, columns) = run_each(call, sides) if len(values) > THREADED_FROM else map(call, sides)
-    no_times = None if events.times is None else np.empty(0)
-    nothing = Histories(np.zeros(len(users) + 1, np.int64), rows[:0], values[:0], no_times, len(items))
+    nothing = Histories.empty((len(users), len(items)), has_times=events.times is not None)
     data = Dataset(users, items, nothing, feedback, *catalogues_of(items, item_facts, users, user_facts, reading))
     return with_new_events(data, replace(events, values=values), rows, columns)
 
@@ -242,20 +242,6 @@ def _with_described(ids: Ids, facts: Sequence[Facts]) -> Ids:
     for table in facts:
         ids = ids.extended(table.ids)
     return Ids(ids.values.sort().alias(""))
-
-
-def _summary(log: Rows, logged_facts: Sequence[Facts], reading: Reading) -> Summary:
-    described = tuple(name for facts in logged_facts for name in facts.columns.columns)
-    summary = Summary(
-        files=tuple(table.name for table in log.tables),
-        rows_used=len(log) - log.unrated_count,
-        left_out=tuple(log.left_out.items()),
-        roles=tuple(log.given_roles.items()),
-        described=described,
-        unused=tuple(name for name in log.others.columns if name not in described),
-        type_values=log.type_values,
-    )
-    return summary.with_options(replace(reading, **log.settled))
 
 
 def _are_among(items: Ids, columns: Sequence[pl.Series]) -> Flags:

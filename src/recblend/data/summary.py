@@ -1,11 +1,13 @@
 """How a log was read. A model keeps this, to say so and to read later events in the same way."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from recblend.data.event_types import TypeValues
 from recblend.data.reading.options import ROLES, Reading
+from recblend.data.reading.rows import Rows
 from recblend.errors import SettingError
 from recblend.record import Record
 
@@ -25,14 +27,28 @@ class Summary(Record):
     options: str = "{}"  # as JSON: the fields of `Reading` that were given, or that the cells settled
     type_values: TypeValues | None = None
 
+    @classmethod
+    def of(cls, log: Rows, reading: Reading) -> Summary:
+        options = {name: value for name, value in (vars(reading) | log.settled).items() if value is not None}
+        return cls(
+            files=tuple(table.name for table in log.tables),
+            rows_used=len(log) - log.unrated_count,
+            left_out=tuple(log.left_out.items()),
+            roles=tuple(log.given_roles.items()),
+            unused=tuple(log.others.columns),
+            options=json.dumps(options, default=_plain),
+            type_values=log.type_values,
+        )
+
+    def describing(self, columns: Collection[str]) -> Summary:
+        """With these columns of the log as describing the item."""
+        unused = tuple(name for name in self.unused if name not in columns)
+        return replace(self, described=tuple(columns), unused=unused)
+
     @cached_property
     def reading(self) -> Reading:
         """The options under which a later export of the same tables is read as this one was."""
         return Reading(**json.loads(self.options))
-
-    def with_options(self, reading: Reading) -> Summary:
-        given = {name: value for name, value in vars(reading).items() if value is not None}
-        return replace(self, options=json.dumps(given, default=_plain))
 
     @property
     def lines(self) -> list[str]:

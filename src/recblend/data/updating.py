@@ -51,10 +51,14 @@ def updated(
     return with_new_events(data, _in_terms_of(data, events), rows, items.find(events.items))
 
 
-def with_new_events(data: Dataset, events: Events, rows: Ints, items: Ints) -> Dataset:
-    """For events in the data's own terms, with the position of each one's user (-1 for none) and item."""
-    basket_keys, baskets = coded_groups(data.basket_keys, events.baskets, rows)
-    session_keys, sessions = coded_groups(data.session_keys, events.sessions, rows)
+def with_new_events(data: Dataset, events: Events, rows: Ints, items: Ints, first_user: int = 0) -> Dataset:
+    """For events in the data's own terms, with the position of each one's user (-1 for none) and item.
+
+    Where the data is a run of users out of more, `first_user` is the position at which that run starts.
+    """
+    owners = rows + first_user if first_user else rows
+    basket_keys, baskets = coded_groups(data.basket_keys, events.baskets, owners)
+    session_keys, sessions = coded_groups(data.session_keys, events.sessions, owners)
     data = replace(data, basket_keys=basket_keys, session_keys=session_keys)
     new = _as_one_row(data, events, items, baskets, sessions)
     if (is_anonymous := rows < 0).any():
@@ -98,9 +102,8 @@ def appended(
 
 def visitors_events(data: Dataset, events: Events, rows: Ints | None = None, n_rows: int = 1) -> EventLog:
     """Rows that hold these events alone, and have times only if they do."""
-    times = np.empty(0) if data.has_times and events.times is not None else None
-    bounds, items, values = np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
-    return appended(data, EventLog(bounds, items, values, times, data.n_items), events, rows)
+    nothing = Histories.empty((n_rows, data.n_items), has_times=data.has_times and events.times is not None)
+    return appended(data, EventLog.of_histories(nothing), events, rows)
 
 
 def unseen(data: Dataset, events: Events) -> Events:
