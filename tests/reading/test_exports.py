@@ -19,7 +19,9 @@ def log_with(**columns):
     """Each user meets each item once, in random order. A column is drawn from the given cells."""
     rng = np.random.default_rng(0)
     pairs = rng.permutation(USERS * ITEMS)
-    drawn = {name: [cells[place] for place in rng.integers(len(cells), size=len(pairs))] for name, cells in columns.items()}
+    drawn = {
+        name: [cells[place] for place in rng.integers(len(cells), size=len(pairs))] for name, cells in columns.items()
+    }
     return pl.DataFrame({"user_id": pairs // ITEMS, "item_id": 100 + pairs % ITEMS} | drawn)
 
 
@@ -168,7 +170,9 @@ def test_what_describes_the_item_is_no_preference():
     assert not data.feedback.has_ratings and set(data.histories.values) == {1}
 
 
-@pytest.mark.parametrize(("cells", "advice", "liked"), [([1, 2, 4, 5], 0, [4, 5]), ([0, 1], 0, [1]), ([0, 3, 40], 1, [3, 40])])
+@pytest.mark.parametrize(
+    ("cells", "advice", "liked"), [([1, 2, 4, 5], 0, [4, 5]), ([0, 1], 0, [1]), ([0, 3, 40], 1, [3, 40])]
+)
 def test_numbers_that_may_be_preferences_are_asked_about(cells, advice, liked, train, save):
     log = log_with(wertung=cells)
     data, said = train(save(log))
