@@ -89,7 +89,7 @@ def check_ids(table: Table, roles: Roles, guessed: list[str]) -> None:
                 f"{start} it holds numbers such as {shown}. If a row has a user's value for each item, say "
                 f"--layout matrix. If not: {fix}"
             )
-        if role == "user" and _counts_rows(texts):
+        if role == "user" and counts_rows(texts):
             raise DataError(
                 f"{start} it numbers the rows. If a row has a user's value for each item, say --layout matrix. If "
                 f"the user and the item come after it, say --column user=2 --column item=3."
@@ -135,7 +135,7 @@ def _are_lists(texts: pl.Series) -> bool:
     return bool(first.is_in(last.implode()).any()) and parts.list.len().n_unique() > 1
 
 
-def _counts_rows(texts: pl.Series) -> bool:
+def counts_rows(texts: pl.Series) -> bool:
     numbers = texts.cast(pl.Int64, strict=False)
     return numbers.count() >= FEWEST_ROWS and numbers[0] in (0, 1) and bool((numbers.diff() == 1).all())
 

@@ -11,6 +11,7 @@ from recblend.data.reading.guesses import (
     FEWEST_ROWS,
     Roles,
     check_ids,
+    counts_rows,
     event_evidence,
     holds_baskets,
     is_fixed_by,
@@ -289,7 +290,8 @@ def _add_by_place(
         take("user", columns)
     take("item", columns)
     if may_have_values and not roles.keys() & {"rating", "count"}:
-        take("value", [name for name in columns if _holds(table, name, NUMBER)])
+        numbers = [name for name in columns if _holds(table, name, NUMBER)]
+        take("value", [name for name in numbers if not counts_rows(top_texts(table.cells[name]))])
 
 
 def _unnamed_user(table: Table, roles: Roles, is_needed: bool) -> Roles:
