@@ -16,8 +16,8 @@ from recblend.server.store import Store
 
 
 @contextmanager
-def in_process(model, store, key=None):
-    service = Service(model, Store(store))
+def in_process(model, store, key=None, config=None):
+    service = Service(model, Store(store), config=config)
     with TestClient(application(service, key), base_url="http://localhost") as client:
         client.service = service
         yield client

@@ -23,9 +23,9 @@ def retrain(files, log, store, output, *options):
 
 
 def swap(client, replace):
-    before = client.service.loaded
+    before = client.service.follower.loaded
     replace()
-    until(lambda: client.service.loaded != before)
+    until(lambda: client.service.follower.loaded != before)
 
 
 def test_an_event_changes_the_very_next_answer_on_every_server(clicked, store):
@@ -49,7 +49,7 @@ def test_a_repeated_id_counts_once_and_a_batch_is_all_or_nothing(clicked, store)
         assert history(client, "new") == {101: 2}
 
 
-def test_pitfall_10_the_latest_rating_counts(client):
+def test_the_latest_rating_counts(client):
     ok(post(client, {"user": "u", "item": 101, "rating": 4, "timestamp": "2024-05-01T00:00:00Z"}))
     ok(post(client, {"user": "u", "item": 101, "rating": 5, "timestamp": 1_720_000_000_000}))
     ok(post(client, {"user": "u", "item": 101, "rating": 1, "timestamp": 1_600_000_000}))
@@ -59,7 +59,7 @@ def test_pitfall_10_the_latest_rating_counts(client):
     assert history(client, "u") == {101: 3}
 
 
-def test_pitfall_17_a_put_item_is_listed_at_once_and_a_deleted_one_never(rated, store):
+def test_a_put_item_is_listed_at_once_and_a_deleted_one_never(rated, store):
     with in_process(rated, store) as one, in_process(rated, store) as other:
         ok(post(one, {"user": "early", "item": 900}))
         ok(one.put("/v1/items/900", json={"title": "The zyzzyva ghost crypt (2020)", "Genres": ["Horror"]}))
@@ -77,7 +77,7 @@ def test_pitfall_17_a_put_item_is_listed_at_once_and_a_deleted_one_never(rated, 
         assert listed(other, "x", only=[900, 104], where="genres=Horror") == [104]
 
 
-def test_a_deleted_user_is_a_stranger_and_leaves_no_events(rated, store):
+def test_a_deleted_user_is_unknown_and_leaves_no_events(rated, store):
     with in_process(rated, store) as one, in_process(rated, store) as other:
         ok(post(one, {"user": 1, "item": 101, "id": "a-private-event"}))
         ok(one.delete("/v1/users/1"))

@@ -12,11 +12,14 @@ from pathlib import Path
 import psutil
 from serving import history, launched, ok, post, until
 
+import recblend as rb
+
 ALONE = {"connection": "close"}  # A new connection may reach another worker.
 
 
 def test_workers_share_a_model_and_swap_it_under_load(files, clicked, tmp_path):
     stop = threading.Event()
+    rb.train(rb.load(files / "clicks.csv", files / "items.csv"), "popular").save(tmp_path / "next")
 
     def load(client, user):
         sent = 0
@@ -38,8 +41,8 @@ def test_workers_share_a_model_and_swap_it_under_load(files, clicked, tmp_path):
             until(lambda: mapped().count(str(next(tmp_path.glob("*/model.recblend")))) == 2)
             Path(clicked).write_bytes(Path(clicked).read_bytes()[:5000])
             until(lambda: "Keeping the old model" in client.log())
-            shutil.copyfile(files / "rated.recblend", clicked)  # In place, as cp does.
-            until(lambda: client.log().count("Now serving the new model: weighted") == 2, 300)
+            shutil.copyfile(tmp_path / "next", clicked)  # In place, as cp does.
+            until(lambda: client.log().count("Now serving the new model: popular") == 2)
         finally:
             stop.set()
         sent = sum(one.result() for one in loads)

@@ -9,8 +9,10 @@ import pytest
 from serving import history, in_process, items_of, listed, ok, post
 
 import recblend as rb
-from recblend.server import messages, scoring
-from recblend.server.answers import Question
+from recblend.rules import Config
+from recblend.server import list_messages as messages
+from recblend.server import scoring
+from recblend.server.list_requests import ListRequest
 
 
 def assert_same(answer, frame):
@@ -43,10 +45,10 @@ def test_lists_equal_the_library_alone_and_in_one_batch(client, rated):
     recommender = rb.Recommender.load(rated)
 
     async def together():
-        questions = [Question.of(messages.Asking(**case), recommender.data.feedback) for case in CASES]
-        return await asyncio.gather(*map(client.service.recommend, questions))
+        requests = [ListRequest.of_body(messages.ListBody(**case), Config()) for case in CASES]
+        return await asyncio.gather(*map(client.service.recommend, requests))
 
-    for case, answer in zip(CASES, client.portal.call(together), strict=True):
+    for case, (answer,) in zip(CASES, client.portal.call(together), strict=True):
         assert_same(answer, expected(recommender, case))
         assert_same(ok(client.post("/v1/recommendations", json=case)), expected(recommender, case))
 
@@ -101,7 +103,7 @@ def test_pages_do_not_overlap_when_an_event_comes_between(client):
     assert second == [item for item in listed(client, 1, k=100) if item not in shown][:15]
 
 
-def test_pitfall_18_strangers_are_marked_and_unknown_items_named(client):
+def test_unknown_users_are_marked_and_unknown_items_named(client):
     assert all(row["source"].startswith("fallback:") for row in ok(client.get("/v1/users/x/recommendations"))["items"])
     assert ok(client.post("/v1/recommendations", json={"history": [101, 9, "y"]}))["unknown_items"] == [9, "y"]
     assert len(items_of(client.post("/v1/recommendations", json={}))) == 10
@@ -129,10 +131,10 @@ def test_a_slow_batch_is_spread_over_threads_with_the_same_answers(client, rated
     monkeypatch.setattr(scoring, "SHORT_JOB", 0)
     recommender, live = rb.Recommender.load(rated), client.service.live
     cases = [{"user": user} for user in range(1, 8)] + [{"user": 1, "where": {"colour": "red"}}]
-    questions = [Question.of(messages.Asking(**case), live.data.feedback) for case in cases]
-    *answers, refusal = asyncio.run(scoring.Scoring(4).answers(live, questions))
+    requests = [ListRequest.of_body(messages.ListBody(**case), Config()) for case in cases]
+    *answers, refusal = asyncio.run(scoring.Scoring(4).answers(live, requests))
     assert isinstance(refusal, rb.SettingError)
-    for case, answer in zip(cases, answers, strict=False):
+    for case, (answer,) in zip(cases, answers, strict=False):
         assert_same(answer, expected(recommender, case))
 
 

@@ -12,7 +12,8 @@ import pytest
 import sqlalchemy as sql
 from serving import history, in_process, listed, ok, post, until
 
-from recblend.server import service, store
+from recblend.server import follower, service
+from recblend.server.store import database
 
 
 def assert_outage_is_survived(client, outage):
@@ -24,14 +25,15 @@ def assert_outage_is_survived(client, outage):
         for response in post(client, late), client.put("/v1/items/9", json={}):
             assert (response.status_code, response.headers["retry-after"]) == (503, "1")
         assert listed(client, "u", k=99) == before
-        ok(client.get("/healthz"))
+        assert ok(client.get("/healthz"))["store"] == "down"
+        assert "recblend_store_up 0.0" in client.get("/metrics").text
+    until(lambda: ok(client.get("/healthz"))["store"] == "up")
     until(lambda: post(client, late).status_code == 200)
     assert history(client, "u") == {101: 1, 102: 1}
-    until(lambda: ok(client.get("/healthz"))["store"] == "up")
 
 
 def test_sqlite_locked_by_another_program(clicked, sqlite, monkeypatch):
-    monkeypatch.setattr(store, "PATIENCE", 0.1)
+    monkeypatch.setattr(database, "LOCK_TIMEOUT", 0.1)
 
     @contextmanager
     def locked():
@@ -78,8 +80,8 @@ def test_postgres_out_of_reach(clicked, postgres, state, monkeypatch):
     @contextmanager
     def outage():
         with monkeypatch.context() as impatient:
-            impatient.setattr(service, "READ_PATIENCE", 0.2)
-            impatient.setattr(service, "WRITE_PATIENCE", 0.2)
+            impatient.setattr(follower, "READ_TIMEOUT", 0.2)
+            impatient.setattr(service, "WRITE_TIMEOUT", 0.2)
             relay.state = state
             yield
             until(lambda: ok(client.get("/healthz"))["store"] == "down")

@@ -13,9 +13,7 @@ import pytest
 import sqlalchemy as sql
 
 from recblend.errors import RecblendError
-from recblend.server import schema
-from recblend.server.changes import Change
-from recblend.server.store import Store, StoreDownError
+from recblend.server.store import Change, Store, StoreDownError, schema
 
 
 def event(name):
@@ -56,7 +54,7 @@ def test_a_busy_writer_on_a_slow_disk_lets_others_in(store):
             own.append([[event(None)]])
 
     with closing(Store(store)) as busy, ThreadPoolExecutor() as pool:
-        sql.event.listen(busy._engine, "commit", slow_commit)
+        sql.event.listen(busy.database.engine, "commit", slow_commit)
         hog = pool.submit(write_without_pause, busy)
         try:
             assert writing.wait(60)
@@ -105,11 +103,11 @@ def test_an_older_store_is_upgraded_once_and_a_newer_one_refused(store, monkeypa
         first.append([[event("a")]])
     with monkeypatch.context() as later:
         step = "ALTER TABLE recblend_changes ADD COLUMN note TEXT"
-        later.setattr(schema, "UPGRADES", [lambda connection: connection.exec_driver_sql(step)])
+        later.setattr(schema, "UPGRADES", [*schema.UPGRADES, lambda connection: connection.exec_driver_sql(step)])
         for _ in range(2):
             with closing(Store(store)) as upgraded:
                 assert ids_in(upgraded) == ["a"]
-    with pytest.raises(RecblendError, match=r"has version 2.*Upgrade recblend"):
+    with pytest.raises(RecblendError, match=r"has version 3.*Upgrade recblend"):
         Store(store)
 
 
@@ -141,8 +139,7 @@ def test_a_wrong_address_is_named_without_its_password(tmp_path):
 
 KILLER = """
 import os, random, signal, sys, time
-from recblend.server.changes import Change
-from recblend.server.store import Store
+from recblend.server.store import Change, Store
 
 random.seed(0)
 Store(sys.argv[1]).close()  # Loads the driver once, for all the writers.

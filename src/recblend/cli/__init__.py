@@ -8,7 +8,7 @@ import warnings
 
 import typer
 
-from recblend.cli import answer, demo, evaluate, inspect, serve, train, tune, upgrade
+from recblend.cli import answer, backup, demo, evaluate, inspect, retrain, serve, train, tune, upgrade
 from recblend.cli.console import complain, show_warning
 from recblend.errors import RecblendError
 
@@ -33,6 +33,11 @@ app.command()(evaluate.evaluate)
 app.command()(tune.tune)
 app.command()(inspect.inspect)
 app.command()(serve.serve)
+app.command()(backup.backup)
+app.command()(retrain.retrain)
+app.command()(retrain.promote)
+app.command()(retrain.rollback)
+app.command()(retrain.versions)
 app.command()(upgrade.upgrade)
 
 

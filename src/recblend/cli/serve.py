@@ -8,11 +8,12 @@ from typer import Option
 from recblend.cli.console import note
 from recblend.cli.options import ModelFile
 from recblend.errors import import_extra
+from recblend.server.options import KEEP_ALIVE, Options
 
 if TYPE_CHECKING:
     from recblend.recommender import Recommender
 
-SERVER_MODULES = "fastapi", "filelock", "orjson", "prometheus_client", "sqlalchemy", "uvicorn"
+SERVER_MODULES = "fastapi", "filelock", "prometheus_client", "sqlalchemy", "uvicorn"
 
 
 def serve(
@@ -34,18 +35,35 @@ def serve(
         Option(metavar="KEY", envvar="RECBLEND_API_KEY", help="Require this key. The variable keeps it out of 'ps'."),
     ] = None,
     workers: Annotated[int, Option(metavar="N", min=1, max=256, help="Processes. They share one mapped model.")] = 1,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file of named placements. It is read again when it changes.")
+    ] = None,
+    retrain_every: Annotated[
+        str | None, Option(metavar="TIME", help="Run 'recblend retrain' so often, as in 6h or 1d, on one server.")
+    ] = None,
+    keep_alive: Annotated[
+        int, Option(metavar="SECONDS", min=1, help="How long an idle connection stays open. Outlast your proxy's.")
+    ] = KEEP_ALIVE,
+    other_store: Annotated[
+        bool, Option("--other-store", help="Allow a model that was trained with another store, as for a trial.")
+    ] = False,
 ) -> None:
     """Answer over HTTP, learn from posted events, and show a page for trying the model.
 
     For example: recblend serve films.recblend --port 8000
     """
     require_server()
+    from recblend.retraining.interval import parse_interval
     from recblend.server import running
+
+    interval = None if retrain_every is None else parse_interval(retrain_every)
 
     def announce(store: str, url: str) -> None:
         note(f"Serving {model} at {url} (store: {store}). Ctrl-C stops it.")
 
-    running.serve(model, host, port, store, api_key, workers, announce)
+    running.serve(
+        Options(model, host, port, store, api_key, workers, config, interval, keep_alive, other_store), announce
+    )
 
 
 def explore(trained: Recommender) -> None:
@@ -61,7 +79,7 @@ def explore(trained: Recommender) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         trained.save(model := Path(folder, "demo.recblend"))
-        running.serve(model, port=0, on_ready=announce)
+        running.serve(Options(model, port=0), announce)
 
 
 def require_server() -> None:

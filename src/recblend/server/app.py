@@ -10,18 +10,18 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
-from starlette.routing import Route
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 import recblend
 from recblend.errors import RecblendError
 from recblend.kernels import pool
 from recblend.server.answers import UnknownItemError
-from recblend.server.guards import OPEN_FOLDER, OPEN_PATHS, TOO_LARGE, Guard, problem
+from recblend.server.fast_path import FastPath
+from recblend.server.guards import OPEN_FOLDER, OPEN_PATHS, Guard, problem, too_large
 from recblend.server.messages import MAX_BODY
-from recblend.server.routes import USER_LISTS, router
+from recblend.server.routes import routers
 from recblend.server.service import Service
-from recblend.server.shortcut import Shortcut
 from recblend.server.store import StoreDownError
 
 PAGE = Path(__file__).with_name("page")
@@ -29,7 +29,9 @@ PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-a
 MISTAKES_NAMED = 3
 
 
-def application(service: Service, key: str | None = None) -> ASGIApp:
+def application(service: Service, key: str | None = None, model_file: Path | None = None) -> ASGIApp:
+    """`model_file` is the user's own, beside which the history of models is kept."""
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with pool.threads(None):  # BLAS's own threads would fight with requests.
@@ -47,16 +49,21 @@ def application(service: Service, key: str | None = None) -> ASGIApp:
         docs_url=None,  # These two pages load their scripts from the internet.
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={RequestValidationError: _invalid, RecblendError: _refused, HTTPException: _failed},
+        exception_handlers={
+            RequestValidationError: _invalid,
+            RecblendError: _refused,
+            HTTPException: _failed,
+            ClientDisconnect: _abandoned,
+        },
     )
-    api.state.service = service
-    api.include_router(router)
+    api.state.service, api.state.model_file = service, model_file
+    for router in routers:
+        api.include_router(router)
     api.add_api_route("/", _page, include_in_schema=False)
     api.mount(OPEN_FOLDER.rstrip("/"), StaticFiles(directory=PAGE))
     if key is not None:
         _describe_key(api.openapi())
-    (lists,) = (route for route in router.routes if isinstance(route, Route) and route.path == USER_LISTS)
-    return Guard(Shortcut(api, lists, service), key)
+    return Guard(FastPath(api, service), key)
 
 
 def _page() -> Response:
@@ -89,7 +96,11 @@ async def _refused(_: Request, error: RecblendError) -> Response:
     return problem(404 if isinstance(error, UnknownItemError) else 422, str(error))
 
 
-async def _failed(_: Request, error: HTTPException) -> Response:
-    return problem(
-        error.status_code, TOO_LARGE if error.status_code == 413 else error.detail, dict(error.headers or {})
-    )
+async def _failed(request: Request, error: HTTPException) -> Response:
+    if error.status_code == 413:
+        return too_large(request.scope)
+    return problem(error.status_code, error.detail, dict(error.headers or {}))
+
+
+async def _abandoned(_: Request, error: ClientDisconnect) -> Response:
+    return problem(400, "The body was cut short.")

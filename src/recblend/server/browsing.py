@@ -9,7 +9,7 @@ from pydantic import Field
 from recblend.data.content.rows import rows_per_column
 from recblend.data.content.terms import TermBlock
 from recblend.data.dataset import Dataset
-from recblend.server.answers import Answer, Job
+from recblend.server.listing import Answer, Job
 from recblend.server.live import Live
 from recblend.server.messages import MAX_ID, MAX_K, MAX_LIST, K, PathId, Request
 from recblend.server.search import search_items
@@ -55,28 +55,28 @@ def _facets(data: Dataset) -> dict[str, list[str]]:
 
 
 def items_job(live: Live, search: ItemSearch) -> Job:
-    data, shelf, available = live.data, live.shelf, live.available
+    data, view, available = live.data, live.view, live.available
 
     def answer() -> Answer:
         found = data.items.find(search.item) if search.item else search_items(data, search.q, available)[: search.k]
-        return {"items": shelf.cards(found[found >= 0].tolist(), details=True)}
+        return {"items": view.cards(found[found >= 0].tolist(), details=True)}
 
     return answer
 
 
 def users_job(live: Live, search: Search) -> Job:
-    data, shelf, erased = live.data, live.shelf, list(live.erased)
+    data, view, erased = live.data, live.view, list(live.erased)
 
     def answer() -> Answer:
         ids = data.users.values.cast(pl.String)
         wanted = ids.str.starts_with(search.q.strip()) & ~ids.is_in(erased) & pl.Series(data.histories.lengths > 0)
-        return {"users": shelf.typed_users(ids.filter(wanted).head(search.k))}
+        return {"users": view.typed_users(ids.filter(wanted).head(search.k))}
 
     return answer
 
 
 def history_job(live: Live, user: str) -> Job:
-    history, shelf, feedback = live.queries([user]).histories, live.shelf, live.data.feedback
+    history, view, feedback = live.queries([user]).histories, live.view, live.data.feedback
 
     def answer() -> Answer:
         latest = slice(None, -MAX_LIST - 1, -1)
@@ -84,7 +84,7 @@ def history_job(live: Live, user: str) -> Job:
         columns: dict[str, Any] = {"rating" if feedback.has_ratings else "weight": values}
         columns |= {"liked": feedback.is_liked(values)}
         columns |= {} if history.times is None else {"timestamp": history.times[latest]}
-        cards = shelf.cards(history.items[latest].tolist())
+        cards = view.cards(history.items[latest].tolist())
         return {"items": [card | row for card, row in zip(cards, pl.DataFrame(columns).to_dicts(), strict=True)]}
 
     return answer

@@ -1,17 +1,18 @@
 """What every request passes first: who may ask, and how much they may send."""
 
+import asyncio
 import hmac
 import time
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-import orjson
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recblend.server.access import is_loopback
-from recblend.server.messages import MAX_BODY
+from recblend.server.encoding import dumps
+from recblend.server.messages import MAX_BODY, MAX_FEED_BODY
 from recblend.server.metrics import count_request
 
 # These hold nothing of the data.
@@ -19,18 +20,26 @@ OPEN_PATHS = "/", "/healthz", "/openapi.json"
 OPEN_FOLDER = "/page/"
 HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 HEADERS += [(b"cross-origin-resource-policy", b"same-origin")]
-TOO_LARGE = f"The body is too large: the limit is {MAX_BODY:,} bytes. Send it in parts."
+FEED = "/v1/items"
 
 
 class JsonResponse(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
-        return orjson.dumps(content, default=str)
+        return dumps(content)
 
 
 def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
     return JsonResponse({"detail": detail.encode(errors="replace").decode()}, status, headers)
+
+
+def body_limit(scope: Scope) -> int:
+    return MAX_FEED_BODY if scope["path"] == FEED else MAX_BODY
+
+
+def too_large(scope: Scope) -> Response:
+    return problem(413, f"The body is too large: the limit is {body_limit(scope):,} bytes. Send it in parts.")
 
 
 class Guard:
@@ -43,6 +52,8 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         start, status = time.perf_counter(), 500
+        # Routes match the path as it was sent, so that only an encoded slash can be part of an id.
+        scope["path"] = scope["raw_path"].decode("latin-1")
 
         def send_guarded(message: Message) -> Any:
             nonlocal status
@@ -52,8 +63,10 @@ class Guard:
 
         try:
             return await (self._refusal(scope) or self._app)(scope, receive, send_guarded)
+        except asyncio.CancelledError:  # The server is stopping, and has said so. uvicorn would log a traceback.
+            return await problem(503, "The server is stopping. Send the request again.")(scope, receive, send_guarded)
         finally:
-            route = getattr(scope.get("route"), "path_format", "other")
+            route = scope.get("route_name") or getattr(scope.get("route"), "path_format", "other")
             count_request(scope["method"], route, status, time.perf_counter() - start)
 
     def _refusal(self, scope: Scope) -> Response | None:
@@ -70,8 +83,8 @@ class Guard:
                 advice = "Send the API key, as 'Authorization: Bearer KEY' or 'X-API-Key: KEY'."
                 return problem(401, advice, {"www-authenticate": "Bearer"})
         if scope["method"] in ("POST", "PUT"):
-            if int(headers.get(b"content-length", 0)) > MAX_BODY:
-                return problem(413, TOO_LARGE)
+            if int(headers.get(b"content-length", 0)) > body_limit(scope):
+                return too_large(scope)
             if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
                 return problem(415, "Send JSON, with the header 'Content-Type: application/json'.")
         return None

@@ -7,7 +7,7 @@ from functools import cache
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
-from recblend.server.changes import Change
+from recblend.server.store import Change
 
 BUCKETS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
 METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
@@ -16,7 +16,8 @@ REQUESTS = Counter("recblend_requests", "Requests answered", ["method", "route",
 SECONDS = Histogram("recblend_request_seconds", "Time to answer", ["method", "route"], buckets=BUCKETS)
 CHANGES = Counter("recblend_changes", "Changes stored", ["kind"])
 SWAPS = Counter("recblend_model_swaps", "Replaced model files that a process took or refused", ["outcome"])
-STORE_UP = Gauge("recblend_store_up", "Whether the store answers", multiprocess_mode="mostrecent")
+CONFIG_RELOADS = Counter("recblend_config_reloads", "Changed config files that were taken or refused", ["outcome"])
+STORE_UP = Gauge("recblend_store_up", "Whether the store can be read and written", multiprocess_mode="mostrecent")
 MODEL_LOADED = Gauge("recblend_model_loaded_seconds", "When the model was loaded", multiprocess_mode="mostrecent")
 
 

@@ -20,75 +20,102 @@ import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
+from recblend.data.dataset import Dataset
 from recblend.errors import RecblendError, RecblendWarning, SettingError
 from recblend.kernels.pool import usable_cores
+from recblend.recommender import Recommender
+from recblend.retraining.versions import Versions
 from recblend.server.access import check_access
+from recblend.server.connections import TimeLimitedProtocol
+from recblend.server.health import shared_flag
+from recblend.server.lineage import default_store, store_of
 from recblend.server.logs import LOGGING, log
+from recblend.server.options import Options
+from recblend.server.retraining import retraining_every
 from recblend.server.snapshots import Snapshot, private_folder
 from recblend.server.store import Store, StoreDownError
-from recblend.server.wire import PairingProtocol
+from recblend.server.store.database import hide_like
+from recblend.server.training import deleted_users
 
 GRACE = 20  # seconds for requests under way to finish
+SWITCH_INTERVAL = 0.0005  # seconds
 LARGEST_KEPT = 30_000_000  # bytes
 
 
-def serve(
-    model: Path,
-    host: str = "127.0.0.1",
-    port: int = 8000,
-    store: str | None = None,
-    key: str | None = None,
-    workers: int = 1,
-    on_ready: Callable[[str, str], None] = lambda store, url: None,
-) -> None:
+def serve(options: Options, on_ready: Callable[[str, str], None] = lambda store, url: None) -> None:
     """Returns after Ctrl-C or SIGTERM. The port takes connections only once a worker is ready to answer."""
     if sys.platform == "win32":
         raise RecblendError("Serving needs Linux or macOS. On Windows, run it in WSL or in a container.")
-    check_access(host, key)
+    check_access(options.host, options.key)
     logging.config.dictConfig(LOGGING)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), private_folder() as folder, _bound(host, port) as listener:
-        if workers > 1:
+    with suppress(KeyboardInterrupt), private_folder() as folder, _bound(options.host, options.port) as listener:
+        if options.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
         from recblend.server.metrics import SWAPS  # It reads that variable on import.
 
-        snapshot, address = Snapshot(model, folder), store or f"{model}.sqlite"
-        announce = partial(on_ready, _prepared(address))
-        config = uvicorn.Config(
-            partial(_worker, snapshot.path, address, key, max(usable_cores() // workers, 1)),
-            factory=True,
-            workers=workers,
-            lifespan="on",
-            http=PairingProtocol,
-            ws="none",
-            log_config=LOGGING,
-            access_log=False,  # Paths hold users' ids.
-            server_header=False,
-            proxy_headers=False,
-            timeout_graceful_shutdown=GRACE,
-            timeout_worker_healthcheck=120,  # Compiling holds the interpreter's lock.
-        )
+        snapshot, address = Snapshot(options.model, folder), options.store or default_store(options.model)
+        name, identity = _prepare_store(options, snapshot.data)
+        announce = partial(on_ready, name)
         threading.Thread(target=_when_listening, args=(listener.getsockname(), announce), daemon=True).start()
-        with snapshot.following(lambda: SWAPS.labels("refused").inc()):
-            if workers == 1:
-                uvicorn.Server(config).run([listener])
-            else:
-                supervisor = Multiprocess(config, [listener])
-                supervisor.run()
-                if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
-                    raise RecblendError("A worker could not start. The log above says why.")
+
+        with (
+            snapshot.following(partial(_check_successor, options, identity), lambda: SWAPS.labels("refused").inc()),
+            retraining_every(options.retrain_every, options.model, address),
+        ):
+            _run_workers(options, snapshot.path, listener)
 
 
-def _prepared(address: str) -> str:
-    """Makes or upgrades the store before any worker starts, and gives its name."""
+def _check_successor(options: Options, identity: str, live: Recommender, new: Recommender) -> None:
+    """Raises if the server is to go on with the live model."""
+    if new.data.mark is not None and new.data.mark.store != identity and not options.other_store:
+        raise SettingError("The new model was trained with another store than this server's.")
+    deleted: list[str] = []
+    with suppress(StoreDownError):
+        deleted = deleted_users(options.store or default_store(options.model))
+    if problems := Versions(options.model).admit(live, new, deleted):
+        raise SettingError(" ".join(problem.message for problem in problems))
+
+
+def _prepare_store(options: Options, data: Dataset) -> tuple[str, str]:
+    """Makes or upgrades the store before any worker starts. Returns its name and identity."""
     try:
-        with closing(Store(address)) as store:
-            return store.name
+        if not options.other_store:
+            store_of(options.model, data, options.store)
+        with closing(Store(options.store or default_store(options.model))) as store:
+            if store.file:
+                hide_like(store.file, options.model)
+            return store.name, store.identity()
     except StoreDownError as error:
         raise SettingError(f"{error} Name another with --store.") from error
 
 
-def _worker(model: Path, store: str, key: str | None, cores: int) -> Any:
+def _run_workers(options: Options, model: Path, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        partial(_worker, options, model, shared_flag() if options.workers > 1 else None),
+        factory=True,
+        workers=options.workers,
+        lifespan="on",
+        http=TimeLimitedProtocol,
+        ws="none",
+        log_config=LOGGING,
+        access_log=False,  # Paths hold users' ids.
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=options.keep_alive,
+        timeout_graceful_shutdown=GRACE,
+        timeout_worker_healthcheck=120,  # Compiling holds the interpreter's lock.
+    )
+    if options.workers == 1:
+        uvicorn.Server(config).run([listener])
+        return
+    supervisor = Multiprocess(config, [listener])
+    supervisor.run()
+    if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+        raise RecblendError("A worker could not start. The log above says why.")
+
+
+def _worker(options: Options, model: Path, writes_fail: Any) -> Any:
     from recblend.server.app import application
     from recblend.server.service import Service
 
@@ -97,7 +124,8 @@ def _worker(model: Path, store: str, key: str | None, cores: int) -> Any:
     try:
         if parent is not None:
             threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
-        app = application(Service(model, Store(store), cores), key)
+        store, cores = Store(options.store or default_store(options.model)), max(usable_cores() // options.workers, 1)
+        app = application(Service(model, store, cores, options.config, writes_fail), options.key, options.model)
     except Exception as error:
         if parent is None:
             raise
@@ -108,6 +136,8 @@ def _worker(model: Path, store: str, key: str | None, cores: int) -> Any:
     gc.freeze()
     # glibc keeps up to twice the largest block that was freed. Else each batch would fault its scores' pages in anew.
     np.empty(LARGEST_KEPT, np.uint8)
+    # By default a request waits 5 ms for Python's lock, each time that it needs it, while a thread takes in a feed.
+    sys.setswitchinterval(SWITCH_INTERVAL)
     return app
 
 

@@ -1,7 +1,7 @@
 """The private copy of the model file that workers map.
 
-A mapped file that is overwritten in place, as `cp` does, changes under the kernels or kills the process. The copy
-is only ever replaced by renaming, and only by a file that loads, so it also outlives a bad replacement.
+It is written with every array at full width, so that workers share its memory. It is only ever replaced by renaming,
+and only by a model that was accepted, so it outlives a bad replacement of the user's file.
 """
 
 import os
@@ -10,14 +10,20 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from recblend.errors import ModelFileError, RecblendError
+from recblend.data.dataset import Dataset
+from recblend.errors import RecblendError
 from recblend.recommender import Recommender
+from recblend.retraining.versions import Versions
 from recblend.server.logs import log
+from recblend.storage.model_file import read_model, write_model
 
 PREFIX = "recblend-serve-"
 POLL = 0.25  # seconds
+
+type Check = Callable[[Recommender, Recommender], None]
 
 
 def stamp_of(path: Path) -> tuple[int, ...] | None:
@@ -29,22 +35,33 @@ def stamp_of(path: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def read_snapshot(path: Path) -> Recommender:
+    return read_model(path, Recommender, mapped=True)
+
+
 class Snapshot:
     def __init__(self, source: Path, folder: Path) -> None:
         self.path, self._source = folder / "model.recblend", source
         self._taken = stamp_of(source)
-        self._copy()
+        if (live_file := Versions(source).live_file()) != source:
+            log.warning("%s was refused earlier, so %s is served in its place.", source, live_file)
+        self._write(_read(live_file))
+
+    @property
+    def data(self) -> Dataset:
+        return read_snapshot(self.path).data
 
     @contextmanager
-    def following(self, on_refusal: Callable[[], None]) -> Iterator[None]:
+    def following(self, check: Check, on_refusal: Callable[[], None]) -> Iterator[None]:
+        """Takes each new file, unless the check raises for the live model and the new one."""
         stop = threading.Event()
-        threading.Thread(target=self._follow, args=(stop, on_refusal), daemon=True).start()
+        threading.Thread(target=self._follow, args=(check, stop, on_refusal), daemon=True).start()
         try:
             yield
         finally:
             stop.set()
 
-    def _follow(self, stop: threading.Event, on_refusal: Callable[[], None]) -> None:
+    def _follow(self, check: Check, stop: threading.Event, on_refusal: Callable[[], None]) -> None:
         stamp = self._taken
         while not stop.wait(POLL):
             before, stamp = stamp, stamp_of(self._source)
@@ -52,25 +69,28 @@ class Snapshot:
             if stamp == before and stamp not in (self._taken, None):
                 self._taken = stamp
                 try:
-                    self._copy()
-                except (RecblendError, MemoryError) as error:
+                    new = _read(self._source)
+                    check(read_snapshot(self.path), new)
+                    self._write(new)
+                except (RecblendError, MemoryError, OSError) as error:
                     on_refusal()
                     log.error("Keeping the old model: %s", error)
 
-    def _copy(self) -> None:
-        draft = self.path.with_suffix(".draft")
+    def _write(self, recommender: Recommender) -> None:
         try:
-            shutil.copyfile(self._source, draft)
-            Recommender.load(draft)
-            draft.replace(self.path)
-        except ModelFileError as error:
-            raise ModelFileError(str(error).replace(str(draft), str(self._source))) from error
-        except OSError as error:
-            failed = f"read {self._source}" if error.filename == str(self._source) and not error.filename2 else None
-            job = failed or f"copy {self._source} to {draft.parent} (TMPDIR names another folder)"
-            raise ModelFileError(f"Cannot {job}: {error.strerror or error}.") from error
-        finally:
-            draft.unlink(missing_ok=True)
+            write_model(recommender, recommender.data.n_items, self.path, compact=False)
+        except RecblendError as error:
+            raise RecblendError(
+                f"{error} The server keeps a copy of the model there; TMPDIR names another folder."
+            ) from error
+
+
+def _read(path: Path) -> Recommender:
+    recommender = Recommender.load(path)
+    if recommender.data.catalogue_time is not None:
+        return recommender
+    # The catalogue was read no later than the model was saved.
+    return replace(recommender, data=replace(recommender.data, catalogue_time=path.stat().st_mtime))
 
 
 @contextmanager

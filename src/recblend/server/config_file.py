@@ -1,0 +1,48 @@
+"""The file of `--config`, read again when it changes."""
+
+from pathlib import Path
+
+from recblend.data.dataset import Dataset
+from recblend.errors import RecblendError
+from recblend.rules import Config
+from recblend.server import metrics
+from recblend.server.logs import log
+from recblend.server.snapshots import stamp_of
+
+
+class ConfigFile:
+    def __init__(self, path: Path | None, data: Dataset) -> None:
+        self._path = path
+        self._taken = self._seen = path and stamp_of(path)
+        self.current = self._read(data)
+
+    def has_changed(self) -> bool:
+        """Since it was read, and not since the last call: a file that is being written may be valid, and empty."""
+        if self._path is None:
+            return False
+        before, self._seen = self._seen, stamp_of(self._path)
+        return self._seen == before and self._seen != self._taken
+
+    def reload(self, data: Dataset) -> None:
+        self._taken = self._seen
+        try:
+            self.current = self._read(data)
+        except RecblendError as error:
+            metrics.CONFIG_RELOADS.labels("refused").inc()
+            log.error("Keeping the old config: %s", error)
+        else:
+            metrics.CONFIG_RELOADS.labels("done").inc()
+            log.info("Now using the new %s.", self._path)
+
+    def suiting(self, data: Dataset) -> Config:
+        """For a new model: the file, which may have come ahead of it, or else the config in use."""
+        try:
+            return self._read(data)
+        except RecblendError:
+            self.current.check(data)
+            return self.current
+
+    def _read(self, data: Dataset) -> Config:
+        config = Config() if self._path is None else Config.read(self._path)
+        config.check(data)
+        return config
