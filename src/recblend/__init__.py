@@ -4,7 +4,10 @@ from importlib import import_module
 from typing import Any
 
 from recblend.errors import DataError, LimitError, ModelFileError, RecblendError, RecblendWarning, SettingError
+from recblend.forking import guard_forks
 from recblend.storage.names import MODELS
+
+guard_forks()
 
 # Loaded on first use, so that importing recblend costs next to nothing.
 _LAZY = {

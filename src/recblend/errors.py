@@ -24,6 +24,10 @@ class LimitError(RecblendError):
     """A job is past a stated limit, or would not fit in memory."""
 
 
+class ForkError(RecblendError):
+    """A call needs threads that this process lost when it was forked."""
+
+
 class RecblendWarning(UserWarning):
     """Part of the input was left out, or was answered by a fallback."""
 

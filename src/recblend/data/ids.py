@@ -127,7 +127,7 @@ class Ids(Record):
     @cached_property
     def nobody(self) -> pl.Series:
         """One missing id."""
-        return self.values.clear(1)
+        return pl.Series(self.values.name, [None], self.values.dtype)
 
     def is_sound(self) -> bool:
         return self.values.dtype in (pl.Int64, pl.String) and not self.values.has_nulls()

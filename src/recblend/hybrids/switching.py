@@ -53,9 +53,11 @@ class SwitchingScorer(Combined):
         return np.where(uses_warm, warm.values, cold.values)
 
     def similar(self, queries: Queries) -> Floats:
-        """Here a history is one item, whose events decide in place of the user's."""
+        """Here a history holds the items to match, whose events decide in place of the user's."""
         warm, cold = (Normalised.of(member.similar(queries), "standard").values for member in (self.warm, self.cold))
-        have_enough = self.warm_items[queries.histories.items, None] & self.warm_items
+        histories = queries.histories
+        warm_counts = np.bincount(histories.users, self.warm_items[histories.items], minlength=len(queries))
+        have_enough = (warm_counts > 0)[:, None] & self.warm_items
         return np.where(_uses_warm(have_enough, warm, cold), warm, cold)
 
     def _predict(self, queries: Queries, items: Ints | None) -> Floats:

@@ -29,6 +29,8 @@ FOLDER = Path(os.environ.get(FOLDER_VARIABLE) or user_cache_path("recblend") / "
 SUFFIX = ".recblend-kernel"
 UNUSED_SECONDS = 30 * 24 * 3600
 
+write_errors: list[OSError] = []  # for a caller whose purpose is to fill the cache
+
 
 class KernelCache(NullCache):
     """Whatever goes wrong with the folder or a file, the kernel is just compiled again."""
@@ -65,9 +67,13 @@ class KernelCache(NullCache):
     def save_overload(self, sig: Any, cres: Any) -> None:
         if cres.library.has_dynamic_globals:  # It holds addresses, which mean nothing to another process.
             return
-        with suppress(OSError, UnknownValueError):
+        try:
             _remove_unused()
             _write(self.path(sig), zlib.compress(dumps(cres._reduce()), level=1))
+        except UnknownValueError:
+            return
+        except OSError as error:
+            write_errors.append(error.with_traceback(None))
 
     def path(self, argument_types: Any) -> Path:
         processor = self._kernel.targetctx.codegen().magic_tuple()

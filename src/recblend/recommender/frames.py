@@ -62,15 +62,16 @@ def parts_frame(data: Dataset, explanation: Explanation) -> pl.DataFrame:
 
 def _reasons_frame(data: Dataset, response: Response) -> pl.DataFrame:
     reasons = [reason for row in range(len(response.request)) for reason in response.reasons(row)]
-    named = pl.Series([reason.because for reason in reasons], dtype=pl.List(pl.Int32))
+    named = [(*reason.because, None, None) for reason in reasons]
+    first, second = (pl.Series([items[place] for items in named], dtype=pl.UInt32) for place in (0, 1))
     return pl.DataFrame(
         [
             pl.Series("reason", [reason.text for reason in reasons], pl.String),
             pl.Series("signals", [reason.signals for reason in reasons], pl.String),
             *(pl.Series(kind, [reason.kinds[kind] for reason in reasons], pl.Float64) for kind in KINDS),
             pl.Series("reason_kind", [reason.kind for reason in reasons], pl.String),
-            data.items.values.gather(named.list.get(0, null_on_oob=True)).alias("because"),
-            data.items.values.gather(named.list.get(1, null_on_oob=True)).alias("also_because"),
+            data.items.values[first].alias("because"),
+            data.items.values[second].alias("also_because"),
             pl.Series("rule", [reason.rule for reason in reasons], pl.String),
         ]
     )

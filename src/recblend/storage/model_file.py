@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from recblend.errors import ModelFileError, RecblendWarning
+from recblend.errors import ForkError, ModelFileError, RecblendWarning
 from recblend.memory import available_bytes
 from recblend.record import Record
 from recblend.storage import format_1
@@ -98,7 +98,7 @@ def blaming_the_file(container: ContainerReader, path: PathLike) -> Iterator[Non
             f"{path} holds {str(name)!r}, which this recblend does not know. Upgrade recblend or, if that is a class "
             "of your own, import it first."
         ) from None
-    except ImportError, MemoryError, OSError:  # The content is not at fault.
+    except ForkError, ImportError, MemoryError, OSError:  # The content is not at fault.
         raise
     except (Exception, pl.exceptions.PanicException) as error:  # A bad manifest can fail in any way.
         if not container.has_changed():
