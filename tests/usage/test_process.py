@@ -18,7 +18,7 @@ def outcome(call):
         return "advice" if "--preload" in str(error) and "damaged" not in str(error) else repr(error)
 
 rec = rb.Recommender.load("films.recblend")
-answered = ["rec.recommend([1, 2])", "rec.recommend(history=[101], explain=True)", "rec.similar(101)"]
+answered = ["rec.recommend([1, 2, 99999])", "rec.recommend(history=[101], explain=True)", "rec.similar(101)"]
 refused = [
     "rec.recommend([1], where={'genres': 'Action'})",
     "rec.update('ratings.csv')",

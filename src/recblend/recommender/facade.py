@@ -171,7 +171,9 @@ class Recommender(Record):
         """The k items most like one: `item`, `rank`, `score`, `source` and, where known, `title`."""
         one_item(self.data, item)
         options |= {"placement": "similar", "context": [item]}
-        return self.recommend(None, k, **options).drop("user")
+        frame = self.recommend(None, k, **options)
+        frame.drop_in_place("user")  # `drop` runs a query, which a forked process cannot.
+        return frame
 
     def explain(self, user: Any = None, item: Any = None, *, history: Any = None) -> pl.DataFrame:
         """The parts of one score, largest first: `signal`, `kind`, `amount`, and the user's `item` behind it."""

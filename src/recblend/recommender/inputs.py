@@ -157,6 +157,9 @@ def _twins(ids: pl.Series, known: Ids) -> pl.Series:
 
 
 def _zeros_advice(unknown: pl.Series, known: Ids) -> str:
+    are_numbers = unknown.dtype.is_integer() and known.values.dtype.is_integer()
+    if are_numbers or not any(str(one).isdigit() for one in unknown):  # Spares a query, which a forked process lacks.
+        return ""
     twins = _twins(unknown, known).drop_nulls()
     return f" Leading zeros count: the model knows {twins[0]!r}." if len(twins) else ""
 
