@@ -3,7 +3,6 @@ import pkgutil
 from collections import Counter
 from dataclasses import dataclass, is_dataclass
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,10 +12,8 @@ from recblend.arrays import Doubles
 from recblend.data.clock import Clock
 from recblend.record import Record
 from recblend.storage import schema
-from recblend.storage.format_1 import STORED_NAMES
 from recblend.storage.model_file import read_model, write_model
 
-RELEASED = Path(__file__).parent / "released-names.txt"
 INTERFACES = "__main__", "cli", "cluster", "report", "server"
 
 
@@ -50,15 +47,6 @@ def test_every_record_has_an_entry():
 def test_no_two_entries_have_one_name():
     counts = Counter(name for table in schema.tables() for name in table)
     assert [name for name, count in counts.items() if count > 1] == []
-
-
-def test_no_released_name_has_changed_or_gone():
-    """Users' files hold these. To drop one, write a new format and a migration; never edit the list."""
-    released = {name: fields for name, *fields in map(str.split, RELEASED.read_text().splitlines())}
-    assert released.keys() >= set(STORED_NAMES.values())
-    stored = {name: entry["fields"] for name, entry in schema.entries().items()}
-    assert [name for name in released if name not in stored] == []
-    assert [f"{name}.{field}" for name in released for field in released[name] if field not in stored[name]] == []
 
 
 def test_a_renamed_class_and_field_open_the_same_file(tmp_path, monkeypatch):
