@@ -76,7 +76,7 @@ def unpacked(entry: Entry, piece: Callable[[int, int], np.ndarray]) -> Any:
     """The array or table of an entry that has `bytes`."""
     content = piece(*entry["bytes"])
     if "array" in entry:
-        return packing.array_from(content, entry["array"], entry.get("as", entry["array"]), entry["shape"])
+        return packing.array_from(content, entry["array"], entry.get("as") or entry["array"], entry["shape"])
     return packing.table_from(content, is_series=entry["table"] == "Series")
 
 

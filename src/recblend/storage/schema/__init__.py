@@ -40,7 +40,6 @@ def stored_name(kind: type) -> str | None:
     return _names_by_class().get(f"{kind.__module__}:{kind.__qualname__}")
 
 
-@cache
 def stored_fields(kind: type[Record]) -> dict[str, str]:
     """The attribute behind each stored field. A user's class stores what it inherits as its base does."""
     attributes = layouts(kind)
