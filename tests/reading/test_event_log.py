@@ -57,6 +57,8 @@ def random_log(kind, seed, size=240):
     log = log.with_columns(timestamp=1_600_000_000 + rng.integers(60, size=size)) if seed % 2 else log
     if kind == "ratings":
         return log.with_columns(rating=rng.choice([-1, 1, 2, 3, 4, 5], size)), {"unrated": -1}
+    if kind == "verdicts":
+        return log.with_columns(liked=rng.choice(["yes", "no"], size)), {}
     if kind == "counts":
         return log.with_columns(spent=rng.integers(-2, 6, size)), {"columns": {"count": "spent"}}
     orders = pl.format("o{}", pl.Series(rng.integers(5, size=size)))
@@ -68,7 +70,7 @@ def random_log(kind, seed, size=240):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("kind", ["ratings", "counts", "orders", "types"])
+@pytest.mark.parametrize("kind", ["ratings", "verdicts", "counts", "orders", "types"])
 def test_any_batching_of_updates_equals_one_load(kind, seed, tmp_path):
     log, options = random_log(kind, seed)
     cuts = [*np.sort(np.random.default_rng(seed).choice(range(60, len(log) - 1), 5, replace=False)), len(log) - 1]
@@ -168,6 +170,17 @@ def test_a_view_hides_an_article_but_not_a_product():
     shop = rb.load(log | {"event": ["view", "cart", "purchase", "dislike", "view"]})
     assert listed(rb.train(news, "popular")) == {"d", "e"}
     assert listed(rb.train(shop, "popular")) == {"a", "b", "e"}
+
+
+def test_a_later_view_hides_nothing_where_the_log_was_of_purchases():
+    model = rb.train(rb.load({"user": [1, 2], "item": ["a", "b"], "quantity": [1, 3]}), "popular")
+    assert listed(model.update({"user": 1, "item": "b", "event": "view"})) == {"b"}
+
+
+def test_a_later_view_does_not_replace_a_rating():
+    model = rb.train(rb.load({"user": [1, 2], "item": ["a", "b"], "rating": [1, 5]}), "popular")
+    later = model.update({"user": [1, 1], "item": ["a", "b"], "event": ["view", "view"]})
+    assert values_of(later.data) == {(1, "a"): 1, (1, "b"): 4.5, (2, "b"): 5}
 
 
 def test_an_unrated_item_is_seen_and_teaches_nothing():

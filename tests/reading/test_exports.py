@@ -9,6 +9,8 @@ import pytest
 
 import recblend as rb
 from recblend.cli import main
+from recblend.data.posted import posted_events
+from recblend.data.updating import updated
 
 pytestmark = pytest.mark.filterwarnings("ignore::recblend.RecblendWarning")
 
@@ -82,7 +84,8 @@ def test_a_low_rating_among_other_events_is_a_dislike(column, weights, save):
     assert likes(model.data) == pairs_in(log, pl.col(column).ne_missing(1))
     user, item = min(pairs_in(log, pl.col("EVENT_TYPE") == "click"))
     late = {"user_id": user, "item_id": item, "EVENT_TYPE": "rating", column: 1}
-    assert likes(model.update(late).data) == likes(model.data) - {(user, item)}
+    posted = posted_events(model.data, {"user": [str(user)], "item": [str(item)], "rating": [1]})
+    assert likes(model.update(late).data) == likes(updated(model.data, posted)) == likes(model.data) - {(user, item)}
 
 
 def test_the_share_watched_scales_a_play_and_a_price_does_not_scale_a_purchase(pairs):
@@ -205,7 +208,7 @@ def test_the_advice_on_missing_ratings_keeps_their_items_seen(train, save):
 @pytest.mark.parametrize("cells", [[-1, 5, 6, 7, 8, 10], [0] * 12 + [1, 5, 7, 8, 10]])
 def test_a_rating_apart_from_the_scale_is_none(cells, train, save):
     log = log_with(rating=cells)
-    data, said = train(save(log))
+    data, _ = train(save(log))
     assert data.feedback.low == sorted(set(cells))[1] and len(data.consumed.items) == len(log)
     assert train(save(log), "--unrated", "nan")[0].feedback.low == cells[0]
 

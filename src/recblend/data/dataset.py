@@ -1,5 +1,6 @@
 """Everything that a model may learn from."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ from recblend.arrays import Flags
 from recblend.data.catalogue import Catalogue
 from recblend.data.clock import latest_usual_time
 from recblend.data.event_log import EventLog
-from recblend.data.event_types import EventType, event_types_of
+from recblend.data.event_types import BROWSING, EventType, event_types_of
 from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
@@ -23,7 +24,7 @@ from recblend.record import Record
 Validation = Literal["random", "next", "future"]
 
 SHOP_SHARE = 0.001  # A log is a shop's once this share of its events are carts or purchases.
-BROWSING = ("view", "play", "cart", "save", "skip", "uncart", "unlike")  # kinds of event that hide nothing in a shop
+SHOP_COLUMNS = "(?i)price|quantity|qty"
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,9 @@ class Dataset(Record):
     @cached_property
     def is_shop(self) -> bool:
         """Whether looking at an item is a step towards taking it, and not the end of the matter as in a news log."""
+        columns = [*self.catalogue.table.columns, *self.summary.unused, *dict(self.summary.roles).values()]
+        if any(re.search(SHOP_COLUMNS, name) for name in columns):
+            return True
         if self.log is None:
             return False
         sales = np.count_nonzero(self.log.are_of_kind("cart", "purchase"))
@@ -139,7 +143,7 @@ class Dataset(Record):
 
     @cached_property
     def _precedent(self) -> Precedent:
-        reading, summary = self.reading, self.summary
+        reading, summary, times = self.reading, self.summary, self.histories.times
         own_types = {one.name: one.weight for one in self.events.event_types if not one.kind}
         return Precedent(
             columns=dict(summary.roles),
@@ -150,7 +154,7 @@ class Dataset(Record):
             decimal_comma=reading.decimal_comma,
             feedback=self.feedback,
             type_values=summary.type_values,
-            latest_time=self.latest_time,
+            usual_time=None if times is None or not len(times) else float(np.median(times[:: 1 + len(times) // 100])),
         )
 
     @property

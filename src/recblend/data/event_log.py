@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
-from recblend.data.event_types import EventType
+from recblend.data.event_types import BROWSING, EventType
 from recblend.data.histories import Histories
 from recblend.kernels.events import events_by_item
 from recblend.kernels.sparse import are_sound_rows, bounds_of, bounds_of_kept, entries_of_rows, row_of_entries
@@ -117,7 +117,7 @@ class EventLog(Record):
     def histories(self, has_ratings: bool) -> Histories:
         """Each pair once, at its latest time: with its latest rating, or with its strengths added up."""
         if has_ratings and self.types is not None:
-            return replace(self, types=None).where(~self.are_of_kind("unrated")).histories(has_ratings)
+            return replace(self, types=None).where(self._are_opinions()).histories(has_ratings)
         return Histories.of_events(self.users, self.items, self.net_values, self.times, self.shape, has_ratings)
 
     @property
@@ -129,7 +129,7 @@ class EventLog(Record):
         is_rejection = (self.values < 0) & (self.types >= 0)
         if not is_rejection.any():
             return self.values
-        pairs = self.users.astype(np.int64) * self.n_items + self.items
+        pairs = self._pairs
         is_void = self._void_orders(pairs)
         is_rejection &= ~is_void
         if not is_rejection.any():
@@ -146,6 +146,18 @@ class EventLog(Record):
         is_outweighed = (weights < heaviest[slots]) | (times <= disliked_at[slots])
         is_silenced = (rejected[slots] == pairs) & (self.values > 0) & is_outweighed
         return np.where(is_silenced | is_void, np.float32(0), self.values)
+
+    def _are_opinions(self) -> Flags:
+        """In a log of ratings, a view stands in for a rating only where its pair has none."""
+        is_browsing, has_value = self.are_of_kind(*BROWSING), ~self.are_of_kind("unrated")
+        if not is_browsing.any():
+            return has_value
+        return has_value & ~(is_browsing & np.isin(self._pairs, self._pairs[has_value & ~is_browsing]))
+
+    @property
+    def _pairs(self) -> Longs:
+        """A number for each event's row and item."""
+        return self.users.astype(np.int64) * self.n_items + self.items
 
     def _void_orders(self, pairs: Longs) -> Flags:
         """The purchases of a basket that was cancelled, and the cancellations of what was bought in another."""

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
+
 from recblend.data.feedback import Feedback
 from recblend.data.reading.names import key
 from recblend.record import Record
@@ -35,6 +37,8 @@ STATUSES = {
     ),
     "save": "(planto|wantto|to)(watch|read|play)",
 }
+# Kinds that are no verdict on an item: they hide nothing in a shop, and never replace a rating.
+BROWSING = ("view", "play", "cart", "save", "skip", "uncart")
 CANCELLED = "cancelled order"
 UNDOES = {"return": "purchase", "cancelled": "purchase", "uncart": "cart", "unlike": "like"}
 
@@ -56,6 +60,15 @@ class TypeValues(Record):
     rated: tuple[str, ...]  # the types whose value is a rating
     measured: tuple[str, ...]  # those whose value multiplies their weight, as the share of a video that was watched
     scale: Feedback | None  # of the ratings
+
+    def type_of(self, word: str, rating: float, weights: Mapping[str, float]) -> EventType:
+        """Among other events, each rating is a type of its own, such as "rating 1.0": a high one weighs as a like,
+        or as its word is said to, and a low one is a dislike."""
+        assert self.scale is not None
+        known = event_types_of([word, "like"], weights)
+        weight = known[word].weight if word in known and not known[word].kind else known["like"].weight
+        preference = float(self.scale.preference(np.array([rating], np.float32))[0])
+        return EventType(f"{word} {rating:.1f}", "dislike" if preference < 0 else "like", weight * preference)
 
 
 @lru_cache(1024)

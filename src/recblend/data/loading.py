@@ -172,7 +172,7 @@ def update(data: Dataset, interactions: Any, items: Any, user_features: Any, rea
     tables, events, logged_facts = [*item_tables, *user_tables], None, []
     if interactions is not None:
         log, values = event_rows(tables_of(interactions, reading, PAIR), reading)
-        tables, events = [log, *tables], later_events(log, values)
+        tables, events = [log, *tables], later_events(log, values, reading)
         logged_facts = facts_in_log(events, item_facts, data.catalogue.table.columns)
     for rows in tables:
         for role in [role for role in SUBJECTS if role in rows]:

@@ -1,7 +1,9 @@
 """Events that come one by one, as a server takes them: each has a rating, a weight, a type or none of these."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,22 +25,22 @@ def posted_events(data: Dataset, columns: Mapping[str, Sequence[Any]]) -> Events
     ratings, weights, quantities, times = (
         np.array(columns.get(name, [None] * count), np.float64) for name in ("rating", "weight", "quantity", "time")
     )
-    words = columns.get("type", [None] * count)
-    known = {word: data.event_type(word) or EventType(word, "", 1.0) for word in set(words) if word is not None}
-    usual = np.array([1.0 if word is None else known[word].weight for word in words])
+    stars = [None if math.isnan(rating) else rating for rating in ratings.tolist()]
+    types = list(map(cache(partial(_type_of, data)), columns.get("type", [None] * count), stars, strict=True))
+    usual = np.array([1.0 if one is None else one.weight for one in types])
     weights = np.where(np.isnan(weights), usual, weights)
     quantities = np.where(np.isnan(quantities) | (quantities == 0), 1, quantities)
     strengths = np.where((weights < 0) | (quantities < 0), -1, 1) * np.abs(weights * quantities)
     events = Events(
-        users=_texts(columns, "user"),
+        users=_texts(columns.get("user", ())),
         items=pl.Series(columns["item"], dtype=pl.String),
         values=strengths.astype(np.float32),
         has_ratings=False,
         times=None if count and np.isnan(times).all() else times,
-        types=_texts(columns, "type"),
-        baskets=_texts(columns, "basket"),
-        sessions=_texts(columns, "session"),
-        event_types=tuple(known.values()),
+        types=_texts([one and one.name for one in types]),
+        baskets=_texts(columns.get("basket", ())),
+        sessions=_texts(columns.get("session", ())),
+        event_types=tuple({one for one in types if one}),
     )
     if not data.feedback.has_ratings:
         return events
@@ -48,6 +50,15 @@ def posted_events(data: Dataset, columns: Mapping[str, Sequence[Any]]) -> Events
     return replace(events, values=values.astype(np.float32), has_ratings=True).where(is_rated | (strengths != 0))
 
 
-def _texts(columns: Mapping[str, Sequence[Any]], name: str) -> pl.Series | None:
-    cells = columns.get(name, ())
+def _type_of(data: Dataset, word: str | None, rating: float | None) -> EventType | None:
+    meaning = data.summary.type_values
+    if rating is not None and data.feedback.has_ratings:
+        return None
+    if rating is not None and meaning is not None and meaning.rated:
+        word = word if word in meaning.rated else meaning.rated[0]
+        return meaning.type_of(str(word), round(rating, 1), data.reading.event_weights or {})
+    return None if word is None else data.event_type(word) or EventType(word, "", 1.0)
+
+
+def _texts(cells: Sequence[Any]) -> pl.Series | None:
     return pl.Series(cells, dtype=pl.String) if any(cell is not None for cell in cells) else None

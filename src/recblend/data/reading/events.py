@@ -69,11 +69,13 @@ def read_events(source: Any, reading: Reading = AS_IT_COMES, need_user: bool = T
     yes and no become the strengths 1 and -1."""
     rows, values = event_rows(tables_of(source, reading, PAIR), reading, need_user)
     rows.warn()
-    return later_events(rows, values)
+    return later_events(rows, values, reading)
 
 
-def later_events(rows: Rows, values: pl.Series | None) -> Events:
-    if values is not None and rows.has_verdicts:
+def later_events(rows: Rows, values: pl.Series | None, reading: Reading) -> Events:
+    scale = reading.precedent.feedback
+    was_trained_on_verdicts = scale is not None and scale.has_ratings and (scale.low, scale.high) == (0, 1)
+    if values is not None and rows.has_verdicts and not was_trained_on_verdicts:
         return replace(Events.of(rows, 2 * values - 1), has_ratings=False)
     return Events.of(rows, values)
 

@@ -99,7 +99,8 @@ def _verdicts(cells: pl.Series) -> pl.Series | None:
 
 def _amounts(rows: Rows, role: str, reading: Reading) -> pl.Series:
     cells = rows[role]
-    fix = f"Correct or empty the cell, or ignore the column with --column {'rating' if role == 'value' else role}=."
+    option = f"--column {'rating' if role == 'value' else role}="
+    fix = f"Correct or empty the cell. If the column says nothing of preference, ignore it with {option}."
     numbers = numbers_in(rows, cells, reading, fix).cast(pl.Float32)
     if numbers.count() and max(map(abs, extremes(numbers))) > LARGEST:
         rows.refuse(cells, numbers.abs() > LARGEST, f"is too large. {fix}")

@@ -49,8 +49,8 @@ def _saved_time(rows: Rows) -> float | None:
 
 def _has_own_calendar(is_far: pl.Series, now: float, reading: Reading) -> bool:
     """A log that lies mostly in the future, as a simulated one may, is left as it is."""
-    trained_until = reading.precedent.latest_time
-    return 2 * is_far.sum() > len(is_far) if trained_until is None else trained_until > now + WIDEST_ZONE
+    usual_time = reading.precedent.usual_time
+    return 2 * is_far.sum() > len(is_far) if usual_time is None else usual_time > now + WIDEST_ZONE
 
 
 def _squeezed(times: pl.Series, limit: float, latest: float) -> pl.Series:

@@ -97,7 +97,7 @@ def check_ids(table: Table, roles: Roles, guessed: list[str]) -> None:
 
 
 def unread_preferences(table: Table, roles: Roles, candidates: list[str]) -> list[str]:
-    """The columns that seem to say how much each user liked each item: stars, or the one column of the log that
+    """The columns that seem to say how much each user liked each item: stars, votes, or the one column of the log that
     is not accounted for, if it has rows of 0 or less that would be taken for likes."""
     own = [name for name in candidates if not is_id(name) and not re.search(CIRCUMSTANCES, key(name))]
     own = [name for name in own if _numbers(table.cells[name]) is not None and not is_property(table, name, roles)]
@@ -106,7 +106,7 @@ def unread_preferences(table: Table, roles: Roles, candidates: list[str]) -> lis
         numbers = _numbers(table.cells[name])
         assert numbers is not None
         has_noes = len(own) == 1 and len(candidates) <= 3 and extremes(numbers)[0] <= 0
-        if numbers.n_unique() > 1 and (has_noes or looks_like_stars(numbers)):
+        if numbers.n_unique() > 1 and (has_noes or extremes(numbers) == (-1, 1) or looks_like_stars(numbers)):
             found.append(name)
     return found
 

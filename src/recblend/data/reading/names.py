@@ -43,7 +43,8 @@ PATTERNS = {
         "(line|item|lineitem|product)(quantity|qty)|(quantity|qty)(ordered|sold|purchased)",
         "weight|strength|confidence|frequency|units|clicks|views|purchases|visits",
         "(is)?(click(ed)?|purchased?|bought|watched|viewed)|amount"
-        "|(hours|minutes|seconds|ms)(played|watched|listened|viewed)|hours|(play|watch|listen|view|dwell)(ing)?time.*",
+        "|(hours|minutes|seconds|ms)(played|watched|listened|viewed)|hours|(play|watch|listen|view|dwell)(ing)?time.*"
+        "|(watch(ed)?|play(ed)?|completion)(pct|percent(age)?|ratio|rate)|(pct|percent)(watched|played|completed?)",
     ),
     "event": ("(event|action|behaviou?r|interaction|activity)(type|name)?|(transaction|feedback)type",),
     "returned": ("(is|was)?(return(ed)?|refund(ed)?|cancell?ed)", "(refund(ed)?|cancell?(ed|ation))(at|on|date)"),
@@ -64,7 +65,7 @@ RATED = "(product|item)?(rate|rated|rating|review|reviewed|score)"  # types of e
 BASKETS = ("id", "name", "number", "order", "reference")  # what an export of orders may call them
 # Words in the names of numbers that say where or when an event happened, and nothing of taste.
 CIRCUMSTANCES = (
-    "day|dow|hour(?!s)|week|month|year|quarter|season|position|rank|page|order|step|index|seq|slot|level|version|age$"
+    "day|dow|hour(?!s)|week|month|year|quarter|season|position|rank|page|order|step|index|seq|slot|version|^age$"
     "|price|cost|total|tax|discount|shipping|device|platform|channel|group|fold|split|test|train|unnamed|^column"
 )
 DESCRIPTIONS = re.compile(f"{_ITEM}(name|title)|{_ITEM}?(title|description|genres?|category|categories|brand)")

@@ -33,7 +33,7 @@ class Precedent:
     decimal_comma: bool | None = None
     feedback: Feedback | None = None
     type_values: TypeValues | None = None
-    latest_time: float | None = None
+    usual_time: float | None = None  # of its events
 
 
 NO_PRECEDENT = Precedent()

@@ -48,7 +48,8 @@ def check_ratings_are_given(rows: Rows) -> None:
     if unrated > rated:
         raise DataError(
             f"{rows.name}: {unrated:,} of {unrated + rated:,} rows have no rating in {name!r}. Learn from the rated "
-            f"ones alone with --column 'rating={name}', or count every row as a like with --column rating=."
+            f"ones alone with --column 'rating={name}', or count every row as a like, however it was rated, with "
+            "--column rating=."
         )
 
 

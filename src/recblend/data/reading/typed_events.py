@@ -89,21 +89,20 @@ def typed_strengths(rows: Rows, reading: Reading) -> pl.Series:
 
 
 def _types_of_ratings(rows: Rows, weights: dict[str, float]) -> dict[str, EventType]:
-    """Among other events, each rating becomes a type of its own, such as "rating 1": a high one weighs as a like,
-    and a low one is a dislike."""
+    """Gives each row with a rating the type that stands for it."""
     meaning = rows.type_values
-    if meaning is None or meaning.scale is None:
+    if meaning is None or not meaning.rated:
         return {}
-    ratings = rows["value"].round(1).set(~rows["event"].is_in(meaning.rated), None)
-    given = pl.DataFrame({"word": rows["event"], "rating": ratings})
-    given = given.with_columns(name=pl.concat_str("word", "rating", separator=" "))
-    like = event_types_of(["like"], weights)["like"].weight
-    own = {word: one.weight for word, one in event_types_of(meaning.rated, weights).items() if not one.kind}
     made = {word: EventType(word, "", 1.0) for word in meaning.rated if not event_kind(word)}  # with the rating missing
-    for word, rating, name in given.drop_nulls().unique().iter_rows():
-        preference = float(meaning.scale.preference(np.array([rating], np.float32))[0])
-        made[name] = EventType(name, "dislike" if preference < 0 else "like", own.get(word, like) * preference)
-    rows["event"] = given["name"].fill_null(given["word"])
+    ratings = rows["value"].round(1)
+    for word in meaning.rated:
+        own = ratings.set(rows["event"] != word, None)
+        types = {rating: meaning.type_of(word, rating, weights) for rating in own.drop_nulls().unique()}
+        names = own.replace_strict(
+            {rating: one.name for rating, one in types.items()}, default=None, return_dtype=pl.String
+        )
+        rows["event"] = names.fill_null(rows["event"])
+        made |= {one.name: one for one in types.values()}
     return made
 
 
