@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -22,7 +21,7 @@ from recblend.data.reading.table import counted, listed
 EXAMPLES = 3
 
 
-def inspect_data(file: Path, items: list[Path], user_features: Path | None, reading: Reading) -> None:
+def inspect_data(file: str, items: list[str], user_features: str | None, reading: Reading) -> None:
     tables = tables_of(file, reading, PAIR)
     subject = None if items or user_features else subject_of(tables[0], reading)
     if subject:

@@ -72,7 +72,7 @@ def _describe(data: Dataset) -> None:
         note(line)
 
 
-def _load_with_store(store: str, interactions: list[Path], loading: dict[str, Any]) -> Dataset:
+def _load_with_store(store: str, interactions: list[str], loading: dict[str, Any]) -> Dataset:
     require_server()
     from recblend.server.training import load_with_store
 

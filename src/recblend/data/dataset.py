@@ -102,7 +102,7 @@ class Dataset(Record):
         if self.log is None:
             return False
         sales = np.count_nonzero(self.log.are_of_kind("cart", "purchase"))
-        return self.log.baskets is not None or sales > SHOP_SHARE * len(self.log.items)
+        return self.log.baskets is not None or bool(sales > SHOP_SHARE * len(self.log.items))
 
     @cached_property
     def consumed(self) -> Histories:
@@ -135,7 +135,8 @@ class Dataset(Record):
             return self._usual_later_reading
         inherited = {name: getattr(self.reading, name) for name in ("unrated", "encoding")}
         options = vars(given) | {name: value for name, value in inherited.items() if getattr(given, name) is None}
-        return LaterReading(**options | {"earlier": self._precedent})
+        options["earlier"] = self._precedent
+        return LaterReading(**options)
 
     @cached_property
     def _usual_later_reading(self) -> Reading:

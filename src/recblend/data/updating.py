@@ -69,8 +69,8 @@ def with_new_events(data: Dataset, events: Events, rows: Ints, items: Ints, firs
     if not len(data.events.items) and (new.times is not None) == data.has_times:
         return _with_first_events(data, new, rows)
     # Only the rows that the events touch are sorted and merged again.
-    touched, places = np.unique(rows, return_inverse=True)
-    before, places = data.events.take(touched), places.astype(np.int32)
+    touched = np.unique(rows)
+    before, places = data.events.take(touched), np.searchsorted(touched, rows).astype(np.int32)
     after = _extended(before, _dated(new, places, before, data), places)
     merged = after.histories(data.feedback.has_ratings)
     histories = _with_rows(data.histories, touched, merged)
