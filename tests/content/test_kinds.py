@@ -48,6 +48,8 @@ def terms(block, row):
         ("x", ["dark blue", "blue", "dark red", "light red", "red"] * 8, "category"),
         ("flags", ["True", "false"] * 20, "flag"),
         ("flags", ["yes", "no"] * 20, "flag"),
+        ("images", [[{"url": f"/{n}", "size": "big"}] for n in range(N)], "ignore"),
+        ("body", [f"<p>{text}</p>" for text in SENTENCES], "text"),
         ("stock", range(N), "ignore"),
         ("Gross margin", FLOATS[:, 0], "ignore"),
         ("keywords", ["time travel|robots", "heist"] * 20, "tags"),

@@ -30,11 +30,16 @@ LABELLED = [[user, *row] for user, row in zip(USERS, BLANKS, strict=True)]
 BY_PLACE = rated(range(1, 21), range(1, 7))
 MATRICES = {
     "a pivot table": (lines([["userId", *NUMBERS], *LABELLED]), rated(USERS, NUMBERS)),
+    "ids that are also ratings": (lines([["user", *range(1, 7)], *LABELLED]), rated(USERS, range(1, 7))),
     "an empty corner": (lines([["", *NUMBERS], *LABELLED]), rated(USERS, NUMBERS)),
     "titles": (lines([["user", *TITLES], *LABELLED], ";"), rated(USERS, TITLES)),
     "titles and an empty corner": (lines([["", *TITLES], *LABELLED]), rated(USERS, TITLES)),
     "a survey": (
         lines([["Timestamp", "Email", *TITLES], *(["2024-01-31 10:00", *row] for row in LABELLED)]),
+        rated(USERS, TITLES),
+    ),
+    "totals and remarks": (
+        lines([["user", *TITLES, "Total", "remark"], *([*row, 30, "fine"] for row in LABELLED), ["Total", *[60] * 7]]),
         rated(USERS, TITLES),
     ),
     "items by users": (
@@ -142,12 +147,16 @@ def test_titles_as_items_are_not_split(write, pairs):
     assert set(pairs(write("user,item\n" + "".join(f'1,"{title}"\n' for title in titles)))) == {(1, t) for t in titles}
 
 
-def test_an_orders_fields_on_its_first_row_hold_for_all_its_rows(write, pairs):
+@pytest.mark.parametrize(("gap", "spelled"), [(",,,", ",,,"), (",,,", ',"", ,'), ("paid,a\n", "paid,a\n,,,\n")])
+def test_an_orders_fields_on_its_first_row_hold_for_all_its_rows(gap, spelled, write, pairs):
     text = (
         "Order,Customer ID,Status,SKU\n#1,7,paid,a\n#1,,,b\n#2,8,refunded,a\n#2,,,c\n#3,,paid,a\n#3,,,d\n#4,9,paid,c\n"
     )
     text += "#5,6,paid,a\n#5,,,b\n#5,,,c\n"
-    signs = {pair: np.sign(value) for pair, value in pairs(write(text), columns={"basket": None}).items()}
+    signs = {
+        pair: np.sign(value)
+        for pair, value in pairs(write(text.replace(gap, spelled)), columns={"basket": None}).items()
+    }
     assert {pair for pair, sign in signs.items() if sign > 0} == {
         (7, "a"),
         (7, "b"),

@@ -175,9 +175,9 @@ def _vectors_or_lists(name: str, frames: list[pl.DataFrame], is_settled: bool) -
     if lengths.is_empty():
         return frames
     size = lengths.mode().sort()[-1]
-    empty = sum((vectors.list.len() == 0).sum() for vectors in read)
+    empty = sum(int((vectors.list.len() == 0).sum()) for vectors in read)
     filled = sum(frame["value"].count() for frame in frames) - empty
-    odd = filled - (lengths == size).sum()
+    odd = filled - int((lengths == size).sum())
     if not is_settled and odd > 0.1 * filled and (size < SURE_VECTOR or len(lengths) < filled / 2):
         return [frame.with_columns(_plain(frame["value"], "list")) for frame in frames]
     if odd:

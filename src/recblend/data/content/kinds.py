@@ -63,7 +63,7 @@ def separator_of(cells: pl.DataFrame, kind: str) -> str:
     """What parts the values of a list."""
     if kind not in ("list", "tags"):
         return "|"
-    values = as_text(_sample(cells)["value"])
+    values = as_text(_sample(cells)["value"]).str.replace_all(r"</?[A-Za-z][^<>]*>|&#?\w+;", "")  # HTML parts nothing.
     shares = {one: _share(values.str.contains(one, literal=True)) for one in ("|", ";", ">", ",")}
     if shares["|"] > 0.02:
         return "|"
@@ -109,7 +109,7 @@ def _kind(name: str, sample: pl.DataFrame, cells: pl.DataFrame) -> str:
     words = set(values.str.to_lowercase().unique().head(5))
     if words in ({"t", "f"}, {"y", "n"}) or any(words <= truths and not words <= {"no", "1", "0"} for truths in TRUTHS):
         return "flag"
-    if _share(values.str.contains(LINK)) > 0.5:
+    if _share(values.str.contains(LINK)) > 0.5 or values.str.contains(r'^\[\{"|^\[\]$').all():
         return "ignore"
     if _share(values.str.contains(DATE)) > 0.9:
         return "date"

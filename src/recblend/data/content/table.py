@@ -14,7 +14,7 @@ def shown(name: str, cells: pl.DataFrame, height: int, kind: str, came_as: pl.Da
     values = merged(cells, height, kind).alias(name)
     if values.dtype != pl.String or not values.count() or kind == "title":
         return values
-    if came_as is not None:
+    if came_as is not None and not values.str.starts_with("[{").any():  # Objects stay as JSON.
         return _lists(values, came_as)
     kind = kind_by_values(name, cells) if kind == "ignore" else kind
     if kind == "flag" and values.str.contains("(?i)^[tf]").any():  # Yes and no stay as they were written.

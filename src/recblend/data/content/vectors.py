@@ -38,7 +38,7 @@ class VectorBlock(Block):
         kept = np.flatnonzero(spreads > 1e-9)[::-1][:MOST_DIRECTIONS]
         scaled = directions[:, kept] * np.sqrt(len(sample) / (spreads[kept].sum() or 1))
         kind = "embedding" if encoder else "vector"
-        centre, scaled = centre.astype(np.float32), scaled.astype(np.float32, "C")
+        centre, scaled = np.asarray(centre, np.float32), scaled.astype(np.float32, "C")
         return cls(name, kind, sources, encoder, vectors, centre, scaled, pooling)
 
     def __len__(self) -> int:

@@ -40,7 +40,7 @@ def with_broken_rows_mended(table: Table, text: bytes, mark: str) -> Table:
 def _suspects(cells: pl.DataFrame) -> pl.Series:
     """The rows that end early, and have a word in a column of numbers."""
     ends_early = cells.to_series(-1).is_null()
-    is_odd = pl.repeat(False, ends_early.sum(), eager=True)
+    is_odd = pl.repeat(False, int(ends_early.sum()), eager=True)
     if len(is_odd) and cells.width > 2:
         top = cells.head(SAMPLE_ROWS)
         for column in top:

@@ -22,7 +22,7 @@ def read_columnar(data: bytes) -> tuple[str, pl.DataFrame] | None:
     for start, read in readers.items():
         if data.startswith(start):
             allow_any_zone()
-            return "Parquet" if start == b"PAR1" else "Arrow", in_utc(read(data))  # type: ignore[operator]
+            return "Parquet" if start == b"PAR1" else "Arrow", in_utc(read(data))
     return None
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from recblend.data.reading.broken_rows import with_broken_rows_mended
 from recblend.data.reading.names import roles_among
 from recblend.data.reading.options import Reading
-from recblend.data.reading.table import SAMPLE_ROWS, Header, Table
+from recblend.data.reading.table import FIGURES, SAMPLE_ROWS, Header, Table
 from recblend.errors import DataError
 
 UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take one character
@@ -53,7 +53,8 @@ class Dialect:
         """Whether most rows fit under known names, or else all are of one length."""
         names = set(filter(None, self.header.names or ()))
         below = {cell for row in self.sample if set(filter(None, row)) != names for cell in row}
-        if 2 * len(names & below) > len(names):  # They are items, and no header.
+        again = [name for name in names & below if not FIGURES.fullmatch(name)]
+        if 2 * len(again) > len(names):  # They are items, and no header.
             return False
         width, known = self.header.width, self.header.known
         is_headed = known > (1 if self.header.above else 0) and width > 1
@@ -97,7 +98,10 @@ def _separator_of_lists(top: str, dialects: list[Dialect], reading: Reading) -> 
     separator = next(iter(separators), None)
     if separator is None or is_said:
         return separator
-    rows = [list(filter(None, row)) for row in islice(_parser(top, separator), 1, SAMPLE_ROWS) if any(row)]
+    padded = [row for row in islice(_parser(top, separator), 1, SAMPLE_ROWS) if any(row)]
+    rows = [list(filter(None, row)) for row in padded]
+    if any(row != whole[: len(row)] for row, whole in zip(rows, padded, strict=True)):  # A list has no gaps.
+        return None
     cells = [cell for row in rows for cell in row]
     lengths, starts_anew = len(set(map(len, rows))), len({row[0] for row in rows}) == len(rows)
     are_codes = all(re.fullmatch(r"\S*\d\S*", cell.strip()) for cell in cells)

@@ -29,6 +29,8 @@ OLD_GENRES = (
 )
 ENTITY = r"&(amp;)*(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z]\w{1,31});"
 DAY = r"^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})([ T]|$)"
+DATE_NAMES = r"date|^(added|created|released|published|launched)(at|on)?$"
+SPREADSHEET_DAY = r"^[345]\d{4}([.,]\d+)?$"  # 1982 to 2064
 FEWEST_FLAGS = 4
 STEADY = 0.8  # of the way from chance to full agreement among an item's rows
 JUDGED_ROWS, FEWEST_PAIRS = 200_000, 6
@@ -120,6 +122,8 @@ def _typed(rows: Rows, column: pl.Series, reading: Reading) -> pl.Series:
     if not (rows.tables[0].is_text or rows.tables[0].may_spell_numbers) or doubt(column.name, "item"):
         return texts
     if len(top) and top.str.contains(DAY).all():
+        return dates_in(rows, texts, reading)
+    if re.search(DATE_NAMES, key(column.name)) and len(top) and top.str.contains(SPREADSHEET_DAY).all():
         return dates_in(rows, texts, reading)
     if not top.str.contains(r"^\W*\d").all():
         return texts

@@ -95,7 +95,7 @@ def _from_bytes(cells: pl.Series) -> pl.Series:
 def _spellings(rows: Rows, cells: pl.Series, given: pl.Series) -> pl.Series:
     ids = tidy_ids(given)
     if rows.tables[0].is_text:
-        ids = ids.str.replace(KEPT_AS_TEXT, "${1}${2}")
+        ids = ids.str.strip_chars_end("\0").str.replace(KEPT_AS_TEXT, "${1}${2}")
         if rows.tables[0].separator != "," and (ids.str.contains(r"^\d+(,0+)?$") | is_missing(ids)).all():
             ids = ids.str.replace(r",0{1,2}$", "")  # a whole number, written with a decimal comma
     ids = _without_placeholders(ids.replace(["", r"\N"], None))

@@ -14,11 +14,12 @@ from recblend.data.reading.names import doubt, key, roles_among
 from recblend.data.reading.numbers import is_missing
 from recblend.data.reading.options import ROLES, Reading
 from recblend.data.reading.scales import looks_like_ratings
-from recblend.data.reading.table import SAMPLE_ROWS, Table, counted, distinct_names, nameless
+from recblend.data.reading.table import SAMPLE_ROWS, Table, counted, distinct_names, listed, nameless
 from recblend.errors import DataError
 
 NARROWEST, WIDE = 5, 8  # columns. A log may have as many small numbers as the first, but hardly as the second.
 LONGEST_SCALE = 10
+TOTALS = r"(?i)(grand )?totals?:?|sum|all|mean|average"
 
 
 def from_matrix(table: Table, reading: Reading) -> Table | None:
@@ -28,9 +29,8 @@ def from_matrix(table: Table, reading: Reading) -> Table | None:
         return None
     table = _with_ids_as_header(table)
     label = _label_column(table, reading)
+    table = _without_margins(table, label)
     body = table.cells.drop(label) if label else table.cells
-    if table.is_named:
-        body = body.drop(name for name in body.columns if doubt(name, "time") in (0, 1))  # as a survey has
     if not is_said and not _looks_like_matrix(table, label, body.head(SAMPLE_ROWS), reading):
         return None
     numbers, is_unread = _numbers(body)
@@ -85,6 +85,8 @@ def _may_be_matrix(table: Table, reading: Reading) -> bool:
 
 def _looks_like_matrix(table: Table, label: str | None, top: pl.DataFrame, reading: Reading) -> bool:
     """All columns are on one short scale and have gaps; or they hold counts, and even the first are often empty."""
+    if label and table.cells[label].drop_nulls().n_unique() < 0.9 * table.cells[label].count():
+        return False
     # A frame with no labels may have had them in its index.
     if top.width < 3 or len(top) < 3 or (not label and (top.width < NARROWEST or table.form == "a frame")):
         return False
@@ -113,15 +115,33 @@ def _with_ids_as_header(table: Table) -> Table:
     return replace(table.rewritten(cells, pl.int_range(1, len(table.cells), eager=True)), is_named=True)
 
 
+def _without_margins(table: Table, label: str | None) -> Table:
+    """Less a pivot table's totals, and the times and remarks that a survey has beside its answers."""
+    if not label or not table.is_named:
+        return table
+    body = table.cells.drop(label).head(SAMPLE_ROWS)
+    numbers, is_unread = _numbers(body)
+    has_words = is_unread.sum(axis=0) > (~np.isnan(numbers)).sum(axis=0)
+    wordy = [name for name, flag in zip(body.columns, has_words, strict=True) if flag]
+    extra = [name for name in body.columns if doubt(name, "time") in (0, 1) or re.fullmatch(TOTALS, name)]
+    extra = list(dict.fromkeys(extra + (wordy if 3 * len(wordy) < body.width else [])))
+    cells = table.cells.drop(extra)
+    if re.fullmatch(TOTALS, str(cells[label].drop_nulls().last()).strip()):
+        cells = cells.head(cells[label].is_not_null().arg_true()[-1])
+    note = f"passed over {listed(extra)}, as no items" if extra else ""
+    return table.rewritten(cells, pl.int_range(len(cells), eager=True), note)
+
+
 def _label_column(table: Table, reading: Reading) -> str | None:
     """The one that says whose each row is."""
     first = table.cells.to_series()
     if table.is_named:
         chosen = {key(str(one)) for one in reading.chosen("user") or ()}
-        named = [name for name in table.cells.columns[:3] if doubt(name, "user") is not None or key(name) in chosen]
-        is_corner = key(first.name) in ("id", "unnamed0", key(nameless(1))) or _is_item(first.name, reading)
-        if named or is_corner or "1" in chosen:
-            return named[0] if named and not _is_item(first.name, reading) else first.name
+        named = [name for name in table.cells.columns if key(name) in chosen or doubt(name, "user") is not None]
+        if _is_item(first.name, reading) or "1" in chosen:
+            return first.name
+        if named or key(first.name) in ("id", "unnamed0", key(nameless(1))):
+            return named[0] if named else first.name
     if first.dtype.is_nested() or _numbers(first.head(SAMPLE_ROWS).to_frame())[1].mean() > 0.5:
         return first.name
     are_whole = as_text(first).str.contains(r"^\d+$").all()
@@ -140,7 +160,7 @@ def _numbers(body: pl.DataFrame) -> tuple[Doubles, Flags]:
         return np.full(body.shape, np.nan), np.ones(body.shape, np.bool_)
     texts = pl.concat(body.cast(pl.String).get_columns()).str.strip_chars()
     distinct = texts.unique().drop_nulls()
-    read = distinct.str.replace(r",(\d\d?)$", ".${1}").cast(pl.Float64, strict=False)
+    read = distinct.str.normalize("NFKC").str.replace(r",(\d\d?)$", ".${1}").cast(pl.Float64, strict=False)
     read = read.fill_null(as_booleans(distinct.str.replace("^[xX✓]$", "1")).cast(pl.Float64))
     read = read.set(is_missing(distinct), np.nan)
     numbers = texts.replace_strict(distinct, read, default=np.nan, return_dtype=pl.Float64)

@@ -39,8 +39,8 @@ def with_properties_as_columns(table: Table, reading: Reading, is_log: bool) -> 
     long = long.drop_nulls(["id", "name"])
     names = long["name"].value_counts().sort("count", "name", descending=[True, False])["name"]
     owners = long.group_by("id", maintain_order=True).agg(pl.col("row").first())
-    joined = long.drop_nulls("value").unique(["id", "name", "value"], maintain_order=True)
-    joined = joined.group_by("name", "id").agg(pl.col("value").str.join("|")).partition_by("name", as_dict=True)
+    filled = long.drop_nulls("value").unique(["id", "name", "value"], maintain_order=True)
+    joined = filled.group_by("name", "id").agg(pl.col("value").str.join("|")).partition_by("name", as_dict=True)
     kept = [one for one in names.head(MOST_PROPERTIES) if (one,) in joined]
     columns = [owners["id"], *(owners["id"].replace_strict(*joined[one,]["id", "value"], default=None) for one in kept)]
     note = f"read each {name!r} as a column"
