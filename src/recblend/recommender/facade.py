@@ -35,7 +35,7 @@ from recblend.scoring.protocol import Model, Scorer
 from recblend.scoring.queries import Placement, Queries, item_rows, side_by_side
 from recblend.scoring.topk import Lists, checked_k
 from recblend.storage.atomic import PathLike
-from recblend.storage.fingerprint import fingerprint
+from recblend.storage.fingerprint import model_version
 from recblend.storage.model_file import read_model, write_model
 from recblend.storage.specs import read_spec
 
@@ -84,7 +84,7 @@ class Recommender(Record):
     def of(cls, model: Model, scorer: Scorer, data: Dataset, version: str | None = None) -> Recommender:
         rates = scorer.predicts_ratings and data.feedback.has_ratings
         popular, biases = Popular().fit(data), usual_biases(data) if rates else None
-        return cls(model, scorer, data, popular, biases, version or fingerprint(model.name, model, scorer, data))
+        return cls(model, scorer, data, popular, biases, version or model_version(model, scorer, data))
 
     @classmethod
     def load(cls, path: PathLike) -> Recommender:

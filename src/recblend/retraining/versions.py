@@ -4,6 +4,7 @@ The model file itself says which version is live, and is only ever replaced by r
 it as it was, so a kill at any moment leaves a model that loads.
 """
 
+import filecmp
 import logging
 import shutil
 from collections.abc import Iterable, Iterator
@@ -116,9 +117,9 @@ class Versions:
         """The history, to add to. Whatever model the file holds is kept first, so that there is a way back to it."""
         with self._locked("history.lock"):
             entries, current = self.history(), self._version_in_file()
-            is_known = lineage(entries)[-1:] == [current] and current in self.kept()
-            if current is not None and not is_known and not _is_refused(current, entries):
-                self._copy(self.model, self._copy_of(current))
+            if current is not None and not _is_refused(current, entries):
+                if current not in self.kept() or not filecmp.cmp(self.model, self._copy_of(current), shallow=False):
+                    self._copy(self.model, self._copy_of(current))
                 if lineage(entries)[-1:] != [current]:
                     entries.append(Entry("replace" if lineage(entries) else "found", current, "live"))
             yield entries

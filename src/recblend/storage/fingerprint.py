@@ -1,20 +1,25 @@
-"""A short name for what a record holds. A model's version is its fingerprint at the end of training."""
+"""A model's version: a hash of what it holds at the end of training."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from xxhash import xxh3_128
 
+from recblend.data.dataset import Dataset
+from recblend.data.summary import Summary
 from recblend.record import Record
+from recblend.scoring.protocol import Model, Scorer
 from recblend.storage.packing import table_bytes
 
 DIGITS = 12
 
 
-def fingerprint(*values: Any) -> str:
-    return _digest(values, {}).hex()[:DIGITS]
+def model_version(model: Model, scorer: Scorer, data: Dataset) -> str:
+    """Where and when the tables were read does not count, so the same tables give the same version."""
+    content = replace(data, summary=Summary(), origin=None, catalogue_time=None)
+    return _digest((model.name, model, scorer, content), {}).hex()[:DIGITS]
 
 
 def _digest(value: Any, known: dict[int, tuple[bytes, Any]]) -> bytes:
