@@ -38,6 +38,7 @@ def about_job(live: Live) -> Job:
         "ratings": {"low": feedback.low, "high": feedback.high, "liked": feedback.liked}
         if feedback.has_ratings
         else None,
+        "columns": data.catalogue.table.columns,
         "facets": _facets(data),
     }
 

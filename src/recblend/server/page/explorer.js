@@ -1,217 +1,298 @@
 // The explorer only reads: likes and dislikes travel as a visitor's history, and are never stored.
+// Every action makes a new view through `go`, and `show` draws the page from it.
 
-import { description, element, icon, nameOf, refill, shares } from "./parts.js";
+import { call, Refusal, task } from "./api.js";
+import { buildControls, readControls, showControls, showDiversity } from "./controls.js";
+import { $, element, ignoreDoubleClicks, on, refill, sliding } from "./dom.js";
+import { chip, description, iconButton, ICONS, nameOf, shares } from "./items.js";
+import { curlOf, PLACEMENTS, requestOf } from "./placements.js";
+import { LONGEST, PAGE, queryOf, tasteOf, viewOf } from "./view.js";
 
-const PAGE = 10;
-const MOST_CHIPS = 8;
-const $ = (id) => document.getElementById(id);
+const FEW_CHIPS = 8;
+const FOUND_PAGE = 20;
+const MOST_FOUND = 999;
 
-let key = "";
 let model;
-const state = {
-  user: null, // whose history `taste` started from
-  edited: false,
-  taste: new Map(), // by id, latest last
-  like: null, // the item whose similar ones are shown
-  found: [],
-  listed: [],
-  next: null,
-};
+let view = viewOf(location.search);
+let known = { user: "", events: [] }; // the history of the user who was last fetched
+let listed = null; // the list on screen: its question and rows
+let found = { items: [], wanted: FOUND_PAGE };
+let showsAllChips = false;
+const titles = new Map(); // by id
 
-// Ids can be numbers too large for JavaScript's.
-const exact = (name, value, context) =>
-  Number.isInteger(value) && !Number.isSafeInteger(value) && context ? context.source : value;
+const itemOf = (id) => ({ item: id, title: titles.get(id) });
+const taste = () => tasteOf(view, known.user === view.user ? known.events : []);
+const placement = () => placementNamed(view.placement);
+const subjectOf = ({ user, placement, context }) => JSON.stringify([user, placement, context.length === 1 && context]);
 
-async function call(path, body) {
-  const headers = { ...(key && { authorization: `Bearer ${key}` }), ...(body && { "content-type": "application/json" }) };
-  const response = await fetch(`v1/${path}`, { headers, method: body ? "POST" : "GET", body: JSON.stringify(body) });
-  if (response.status === 401) {
-    $("unlock").hidden = false;
-    $("key").focus();
-    throw new Error(key ? "That is not the key." : "");
-  }
-  const answer = JSON.parse(await response.text(), exact);
-  if (!response.ok) throw new Error(answer.detail);
-  return answer;
+function placementNamed(name) {
+  return PLACEMENTS[model.placements.find((one) => one.name === name)?.kind ?? name] ?? {};
 }
 
-// Wraps a task so that its failure is shown, and so that only its latest run changes the page.
-function latest(ask, show) {
-  let runs = 0;
-  return async (...inputs) => {
-    const run = ++runs;
-    try {
-      const answer = await ask(...inputs);
-      if (run !== runs) return;
-      $("problem").hidden = true;
-      show(answer, ...inputs);
-    } catch (error) {
-      $("problem").textContent = error instanceof TypeError ? "The server does not answer." : error.message;
-      $("problem").hidden = !error.message;
-    }
-  };
+function remember(items) {
+  for (const { item, title } of items) titles.set(String(item), title);
+  return items;
 }
 
-function askForList(more) {
-  $("list").ariaBusy = "true";
-  const chosen = [...$("facets").children].filter((select) => select.value).map(({ name, value }) => [name, value]);
-  if (state.like) {
-    const query = new URLSearchParams({ k: PAGE, details: true, offset: more ? state.listed.length : 0 });
-    for (const condition of chosen) query.append("where", condition.join("="));
-    return call(`items/${encodeURIComponent(state.like.item)}/similar?${query}`);
-  }
-  const history = [...state.taste.values()].map(({ item, rating, weight, timestamp }) => ({ item, rating, weight, timestamp }));
-  return call("recommendations", {
-    ...(state.user !== null && !state.edited ? { user: state.user } : { history }),
-    k: PAGE,
-    cursor: more ? state.next : null,
-    where: Object.fromEntries(chosen),
-    diversity: Number($("diversity").value),
-    include_seen: $("seen").checked,
-    explain: true,
-    details: true,
-  });
+// Actions
+
+// A new subject gets its own entry in the browser's history, so that Back returns from it.
+function go(changes) {
+  const next = { ...view, ...changes };
+  const isNewSubject = subjectOf(next) !== subjectOf(view);
+  if (isNewSubject) next.k = PAGE;
+  history[isNewSubject ? "pushState" : "replaceState"](null, "", `?${queryOf(next)}`);
+  show(next);
 }
 
-const loadList = latest(askForList, (answer, more) => {
-  state.listed = more ? [...state.listed, ...answer.items] : answer.items;
-  state.next = answer.next;
-  $("list").ariaBusy = "false";
+// `opinion` is like, dislike, or null to take one back.
+function judge(id, opinion) {
+  const opinions = new Map(view.opinions);
+  const isUsers = view.user && known.events.some((event) => String(event.item) === id);
+  opinions.delete(id);
+  if (opinion || isUsers) opinions.set(id, opinion ?? "forget");
+  go({ opinions });
+}
+
+function toggleContext(id) {
+  const others = view.context.filter((one) => one !== id);
+  const added = placement().single ? [id] : [...others, id];
+  go({ context: view.context.includes(id) ? others : added });
+  if (placement().single && view.context.length) revealResults();
+}
+
+function open(changes) {
+  go(changes);
+  revealResults();
+}
+
+function revealResults() {
+  const { top } = $("results").getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) $("results").scrollIntoView();
+  $("results").focus({ preventScroll: true });
+}
+
+const openSimilar = (id) => open({ placement: "similar", context: [id] });
+
+// Drawing
+
+function show(next) {
+  const isNewSearch = next.q !== view.q;
+  if (next.user !== view.user) showsAllChips = false;
+  view = next;
+  $("user").value = view.user;
+  $("search").value = view.q;
+  showControls(view);
+  showChoices();
+  loadList();
+  if (isNewSearch) searchAnew();
+}
+
+function showChoices() {
+  const all = taste().toReversed();
+  const shown = showsAllChips ? all : all.slice(0, FEW_CHIPS);
+  refill($("taste"), shown.map(tasteChip), $("taste-heading"));
+  $("all-chips").hidden = all.length <= FEW_CHIPS;
+  $("all-chips").textContent = showsAllChips ? "Show fewer" : `Show all ${all.length.toLocaleString("en")}`;
+  $("taste-heading").textContent = view.user ? `User ${view.user}` : "Your taste";
+  $("hint").hidden = all.length > 0;
+  $("reset").hidden = !queryOf(view);
+
+  const { context } = placement();
+  const contextChip = (id) => chip(itemOf(id), { onSimilar: () => openSimilar(id), onRemove: () => toggleContext(id) });
+  refill($("context"), context ? view.context.map(contextChip) : [], $("results"));
+  $("context-row").hidden = !context || !view.context.length;
+  $("context-label").textContent = context ?? "";
   $("results-heading").textContent = heading();
-  $("empty").hidden = state.listed.length > 0;
-  $("more").hidden = state.like ? answer.items.length < PAGE : !answer.next;
-  $("back").hidden = !state.like;
-  $("diversity").disabled = $("seen").disabled = Boolean(state.like);
-  const row = (item) =>
-    element(
-      "li",
-      { "data-item": item.item },
-      element("span", { class: "rank" }, String(item.rank)),
-      description(item, Object.keys(model.facets)),
-      shares(item),
-      actions(item, true),
-    );
-  refill($("list"), state.listed.map(row));
-});
+  $("back").hidden = view.placement === "for-you";
+  showFound();
+}
+
+function tasteChip({ item, liked, rating, weight }) {
+  const note = rating != null ? `★ ${Number(rating.toFixed(2))}` : weight > 1 && `× ${Number(weight.toFixed(1))}`;
+  const actions = { onSimilar: () => openSimilar(item), onRemove: () => judge(item, null) };
+  return chip(itemOf(item), { kind: liked ? "like" : "dislike", note, ...actions });
+}
 
 function heading() {
-  if (state.like) return `Similar to ${nameOf(state.like)}`;
-  if (state.user === null) return state.taste.size ? "Recommended for you" : "For a visitor who has said nothing yet";
-  if (state.edited) return `For user ${state.user}, with your changes`;
-  return state.taste.size ? `Recommended for user ${state.user}` : `User ${state.user} has no history: a general list`;
+  const { heading, single, label } = placement();
+  if (single) return view.context.length ? `${heading} ${nameOf(itemOf(view.context[0]))}` : label;
+  if (heading) return heading;
+  if (!view.user) return taste().length ? "Recommended for you" : "For a visitor who has said nothing yet";
+  if (view.opinions.size) return `For user ${view.user}, with your changes`;
+  const hasNone = known.user === view.user && !known.events.length;
+  return hasNone ? `User ${view.user} has no history: a general list` : `Recommended for user ${view.user}`;
 }
 
-const search = latest(
-  () => call(`items?${new URLSearchParams({ q: $("search").value, k: 8 })}`),
-  (answer) => {
-    state.found = answer.items;
-    showFound();
-  },
-);
+// Returns a function that makes the buttons of an item.
+function buttonMaker() {
+  const opinions = new Map(taste().map(({ item, liked }) => [item, liked ? "like" : "dislike"]));
+  const { context } = placement();
+  return (item) => {
+    const [id, name] = [String(item.item), nameOf(item)];
+    const vote = (opinion, label) => {
+      const isHeld = opinions.get(id) === opinion;
+      return iconButton(opinion, `${label} ${name}`, ICONS.thumb, () => judge(id, isHeld ? null : opinion), isHeld);
+    };
+    return element(
+      "div",
+      { class: "actions" },
+      vote("like", "Like"),
+      vote("dislike", "Dislike"),
+      iconButton("similar", `Similar to ${name}`, ICONS.similar, () => openSimilar(id)),
+      context && iconButton("add", `${context}: ${name}`, ICONS.plus, () => toggleContext(id), view.context.includes(id)),
+    );
+  };
+}
 
 function showFound() {
-  const row = (item) => element("li", {}, description(item, Object.keys(model.facets)), actions(item, false));
-  refill($("found"), state.found.map(row));
-  $("none-found").hidden = state.found.length > 0;
+  const buttons = buttonMaker();
+  const row = (item) => element("li", { "data-item": item.item }, description(item, Object.keys(model.facets)), buttons(item));
+  refill($("found"), found.items.slice(0, found.wanted).map(row), $("search"));
 }
 
-function actions(item, withSimilar) {
-  const opinion = state.taste.get(String(item.item))?.liked;
-  const button = (kind, label, picture, onclick, more) =>
-    element("button", { class: kind, title: label, "aria-label": `${label} ${nameOf(item)}`, onclick, ...more }, icon(picture));
-  const vote = (kind, label, liked) =>
-    button(kind, label, "thumb", () => judge(item, opinion === liked ? null : liked), { "aria-pressed": opinion === liked });
-  const similar = withSimilar ? button("similar", "Similar to", "similar", () => showSimilar(item)) : null;
-  return element("div", { class: "actions" }, vote("like", "Like", true), vote("dislike", "Dislike", false), similar);
+function listRows(answer) {
+  const rank = (row) => element("span", { class: "rank" }, String(row.rank));
+  if (answer.users) {
+    const pick = (user) => () => open({ user: String(user), opinions: new Map(), placement: "for-you", context: [] });
+    const name = ({ user }) => element("button", { class: "quiet description", onclick: pick(user) }, `User ${user}`);
+    return answer.users.map((row) => element("li", { "data-item": row.user }, rank(row), name(row), shares(row)));
+  }
+  const columns = Object.keys(model.facets);
+  const rules = [view.filter, view.boost, view.cap].join(" ").toLowerCase();
+  const ruleColumns = model.columns.filter((name) => !columns.includes(name) && rules.includes(name.toLowerCase()));
+  const buttons = buttonMaker();
+  const row = (item) => [rank(item), description(item, columns, ruleColumns), shares(item), buttons(item)];
+  return remember(answer.items).map((item) => element("li", { "data-item": item.item }, ...row(item)));
 }
 
-// `liked` is true, false, or null to take an opinion back.
-function judge({ item, title }, liked) {
-  state.taste.delete(String(item));
-  if (liked !== null) state.taste.set(String(item), { item, title, liked, weight: liked ? 1 : -1 });
-  state.edited = true;
-  changed();
+function showList({ request, answer }) {
+  const rows = request ? listRows(answer) : [];
+  const firstNew = document.activeElement === $("more") ? rows[$("list").children.length] ?? rows.at(-1) : null;
+  listed = request && questionOf(view);
+  $("list").ariaBusy = "false";
+  sliding($("list"), () => refill($("list"), rows, $("results")));
+  firstNew?.querySelector("button").focus({ preventScroll: true });
+  $("more").hidden = rows.length < view.k || view.k >= LONGEST;
+  $("request").hidden = !request;
+  $("curl").textContent = request ? curlOf(request) : "";
+  $("refusal").textContent = "";
+  $("remark").textContent = request ? remarkOn(answer, rows.length) : `Choose ${placement().needs} with + in the catalogue.`;
+  showChoices();
 }
 
-function showSimilar(item) {
-  state.like = item;
-  loadList(false).then(() => $("results").focus());
+function remarkOn(answer, count) {
+  if (!count && view.placement === "buy-again" && !taste().length) return "Pick a user, or like a few items first.";
+  if (!count) return "Nothing is left that passes these filters.";
+  const sources = [...new Set(answer.items?.map((item) => item.source))];
+  const unknown = answer.unknown_items?.length ? `The model does not know: ${answer.unknown_items.join(", ")}.` : "";
+  const end = count >= LONGEST ? `The explorer stops at ${LONGEST}.` : "";
+  return [sources.length ? `Source: ${sources.join(", ")}.` : "", unknown, end].filter(Boolean).join(" ");
 }
 
-function changed() {
-  state.like = null;
-  const chip = (item) => {
-    const label = `${item.liked ? "Liked" : "Did not like"} ${nameOf(item)}. Remove`;
-    const look = { class: item.liked ? "like" : "dislike", "aria-label": label, onclick: () => judge(item, null) };
-    return element("li", {}, element("button", look, icon("thumb"), element("span", {}, nameOf(item))));
-  };
-  const chips = [...state.taste.values()].slice(-MOST_CHIPS).reverse().map(chip);
-  const others = state.taste.size - chips.length;
-  refill($("taste"), others ? [...chips, element("li", {}, `and ${others.toLocaleString("en")} more`)] : chips);
-  $("taste-heading").textContent = state.user === null ? "Your taste" : `User ${state.user}`;
-  $("hint").hidden = state.taste.size > 0;
-  $("reset").hidden = !state.taste.size && state.user === null;
-  showFound();
-  loadList(false);
+// The same question at another length has the same first rows.
+const questionOf = (view) => queryOf({ ...view, k: PAGE, q: "" });
+
+// A list that answers an earlier question must not stand under the new one's heading.
+function showFailure(error) {
+  $("list").ariaBusy = "false";
+  $("refusal").textContent = error instanceof Refusal ? error.message : "";
+  if (listed === questionOf(view)) return;
+  listed = null;
+  refill($("list"), [], $("results"));
+  $("more").hidden = $("request").hidden = true;
+  $("remark").textContent = "";
 }
 
-function become(user, history) {
-  Object.assign(state, { user, edited: false, taste: new Map(history.map((event) => [String(event.item), event])) });
-  changed();
+// Requests
+
+async function askForList(signal) {
+  $("list").ariaBusy = "true";
+  const { user, opinions, context } = view;
+  if (user && known.user !== user) {
+    const answer = await call(`users/${encodeURIComponent(user)}/history`, { signal });
+    known = { user, events: remember(answer.items) };
+  }
+  const untitled = [...opinions.keys(), ...context].filter((id) => !titles.has(id));
+  if (untitled.length) {
+    const query = new URLSearchParams(untitled.map((id) => ["item", id]));
+    remember((await call(`items?${query}`, { signal })).items);
+  }
+  const request = requestOf(view, placement(), taste());
+  return { request, answer: request && (await call(request.path, { body: request.body, signal })) };
 }
 
-const pickUser = latest(
-  (user) => call(`users/${encodeURIComponent(user)}/history`),
-  (answer, user) => become(user, answer.items.reverse()),
-);
+const loadList = task(askForList, { done: showList, failed: showFailure });
 
-const suggestUsers = latest(
-  () => call(`users?${new URLSearchParams({ q: $("user").value })}`),
-  (answer) => $("users").replaceChildren(...answer.users.map((value) => element("option", { value }))),
-);
+// One more than is shown tells whether there are more.
+const search = task((signal) => call(`items?${new URLSearchParams({ q: view.q, k: found.wanted + 1 })}`, { signal }), {
+  done({ items }) {
+    const firstNew = document.activeElement === $("more-found") && $("found").children.length;
+    found.items = remember(items);
+    showFound();
+    if (firstNew) $("found").children[firstNew]?.querySelector("button").focus();
+    $("none-found").hidden = items.length > 0;
+    $("more-found").hidden = items.length <= found.wanted || found.wanted >= MOST_FOUND;
+  },
+});
 
-const start = latest(
-  () => call("model"),
-  (answer) => {
+function searchAnew() {
+  found.wanted = FOUND_PAGE;
+  $("found").scrollTop = 0;
+  search();
+}
+
+const suggestUsers = task((signal) => call(`users?${new URLSearchParams({ q: $("user").value })}`, { signal }), {
+  done: ({ users }) => $("users").replaceChildren(...users.map((value) => element("option", { value }))),
+});
+
+const start = task((signal) => call("model", { signal }), {
+  done(answer) {
     model = answer;
     const sizes = [[model.items, "items"], [model.users, "users"], [model.events, model.ratings ? "ratings" : "events"]];
     $("about").textContent = [`Model: ${model.model}`, ...sizes.map(([n, what]) => `${n.toLocaleString("en")} ${what}`)].join(" · ");
-    const facet = ([name, values]) =>
-      element(
-        "select",
-        { name, "aria-label": `Filter by ${name}` },
-        element("option", { value: "" }, `${name}: any`),
-        ...values.map((value) => element("option", { value }, value)),
-      );
-    $("facets").replaceChildren(...Object.entries(model.facets).map(facet));
-    $("unlock").hidden = true;
+    buildControls(model);
     $("explorer").hidden = false;
-    changed();
+    $("rules").open = Boolean(view.filter || view.boost || view.pin || view.cap);
+    show(view);
     search();
   },
-);
+});
 
-function on(id, type, act) {
-  $(id).addEventListener(type, (event) => {
-    if (type === "submit") event.preventDefault();
-    act();
-  });
+// Wiring
+
+function applyControls() {
+  const fields = readControls();
+  const { context, single } = placementNamed(fields.placement);
+  go({ ...fields, context: context ? view.context.slice(single ? -1 : 0) : [] });
 }
 
-on("unlock", "submit", () => {
-  key = $("key").value.trim();
-  start();
+on($("controls"), "change", applyControls);
+on($("controls"), "submit", applyControls);
+on($("controls"), "input", showDiversity);
+on($("pick"), "submit", () => open({ user: $("user").value.trim(), opinions: new Map() }));
+on($("back"), "click", () => open({ placement: "for-you", context: [] }));
+on($("more"), "click", () => go({ k: Math.min($("list").children.length + PAGE, LONGEST) }));
+on($("reset"), "click", () => {
+  history.pushState(null, "", location.pathname);
+  show(viewOf(""));
+  $("taste-heading").focus();
 });
-on("pick", "submit", () => pickUser($("user").value.trim()));
-on("reset", "click", () => {
-  $("user").value = "";
-  become(null, []);
-  $("search").focus();
+on($("all-chips"), "click", () => {
+  showsAllChips = !showsAllChips;
+  showChoices();
 });
-on("back", "click", () => showSimilar(null));
-on("more", "click", () => loadList(true));
-on("search", "input", search);
-for (const type of ["focus", "input"]) on("user", type, suggestUsers);
-for (const id of ["facets", "diversity", "seen"]) on(id, "change", () => loadList(false));
-on("diversity", "input", () => ($("diversity-value").value = Number($("diversity").value).toFixed(1)));
+on($("search"), "input", () => {
+  view = { ...view, q: $("search").value };
+  history.replaceState(null, "", `?${queryOf(view)}`);
+  $("reset").hidden = !queryOf(view);
+  searchAnew();
+});
+on($("more-found"), "click", () => {
+  found.wanted = Math.min(found.wanted * 2, MOST_FOUND);
+  search();
+});
+for (const type of ["focus", "input"]) on($("user"), type, suggestUsers);
+on(window, "popstate", () => model && show(viewOf(location.search)));
+ignoreDoubleClicks(".actions button, .chips button");
 start();
