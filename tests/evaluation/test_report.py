@@ -96,9 +96,21 @@ def test_every_metric_says_what_it_means_and_which_way_is_good(results, report):
 
 def test_a_shops_page_has_no_word_of_ratings(tmp_path):
     events, _, _ = sample_frames(n_users=150, ratings=False)
-    orders = events.with_columns(quantity=pl.int_range(pl.len()) % 7 - 1)
+    orders = events.with_columns(quantity=pl.int_range(pl.len()) % 7 * 2 - 1)
     text = text_of(rb.evaluate(rb.load(orders), "item-knn"), tmp_path)
     assert not re.findall(r"\b(RMSE|MAE|likes?d|likes|rating\w*|rated)\b", text, re.IGNORECASE)
+
+
+def test_the_page_names_its_files_and_the_rows_that_were_not_used(tmp_path):
+    events, items, _ = sample_frames(n_users=150)
+    events = events.head(1000).with_columns(user=pl.when(pl.int_range(1000) % 4 > 0).then("user"))
+    events.write_csv(tmp_path / "log & co.csv")
+    items.write_csv(tmp_path / "films.csv")
+    with pytest.warns(rb.RecblendWarning):
+        data = rb.load(tmp_path / "log & co.csv", items=tmp_path / "films.csv")
+    text = text_of(rb.evaluate(data, "popular"), tmp_path)
+    assert text.count("log & co.csv") == text.count("films.csv") == 2 and "from 2020-09-" in text
+    assert "25% of the 1,000 rows were not used" in text
 
 
 def test_with_new_items_coverage_names_its_base_and_constants_are_left_out(results, tmp_path):

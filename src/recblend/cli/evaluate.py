@@ -75,7 +75,7 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a page with charts.")] = None,
     test: Annotated[
-        Path | None, Option(metavar="FILE", help="Judge on this file, and train on all INTERACTIONS.")
+        str | None, Option(metavar="FILE", help="Judge on this file or table, and train on all INTERACTIONS.")
     ] = None,
     answers: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Also evaluate another tool's lists or predictions. Repeatable.")

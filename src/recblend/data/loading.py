@@ -154,7 +154,9 @@ class Inputs:
             events, item_facts, user_facts = amend(events, item_facts, user_facts)
         data = dataset_of(events, item_facts, user_facts, liked, reading)
         described = [name for facts in logged_facts for name in facts.columns.columns]
-        data = replace(data, summary=Summary.of(log, reading).describing(described))
+        other_files = tuple(rows.name for rows in (*item_tables, *user_tables))
+        summary = replace(Summary.of(log, reading), other_files=other_files)
+        data = replace(data, summary=summary.describing(described))
         if in_catalogue:
             bare_ids = [facts.ids for facts in item_facts if amend and not facts.columns.width]
             data = replace(data, catalogued=_are_among(data.items, [*in_catalogue, *bare_ids]))

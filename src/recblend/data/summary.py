@@ -26,6 +26,7 @@ class Summary(Record):
     unused: tuple[str, ...] = ()
     options: str = "{}"  # as JSON: the fields of `Reading` that were given, or that the cells settled
     type_values: TypeValues | None = None
+    other_files: tuple[str, ...] = ()  # the tables about items and users
 
     @classmethod
     def of(cls, log: Rows, reading: Reading) -> Summary:

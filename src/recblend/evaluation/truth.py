@@ -44,7 +44,7 @@ class Truth:
 
     @classmethod
     def of(cls, cut: Cut) -> Truth:
-        train = cut.train
+        train, listable = cut.train, listable_in(cut.train, cut)
         return cls(
             train.users,
             train.items,
@@ -53,7 +53,7 @@ class Truth:
             cut.known.lengths,
             train.histories.item_counts,
             int(np.count_nonzero(train.histories.lengths)),
-            train.n_items if cut.candidates is None else int(cut.candidates.sum()),
+            train.n_items if listable is None else int(listable.sum()),
             only_new_items=cut.candidates is not None and not train.histories.item_counts[cut.candidates].any(),
         )
 
@@ -108,6 +108,13 @@ class Answers:
 class Fold:
     truth: Truth
     answers: dict[str, Answers]
+
+
+def listable_in(data: Dataset, cut: Cut) -> Flags | None:
+    """The items that both the catalogue and the split allow; None for all."""
+    if data.available is None or cut.candidates is None:
+        return cut.candidates if data.available is None else data.available
+    return data.available & cut.candidates
 
 
 def events_table(histories: Histories, users: Ids, items: Ids, feedback: Feedback) -> pl.DataFrame:

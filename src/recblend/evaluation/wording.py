@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recblend.data.dataset import Dataset
 from recblend.data.reading.table import counted
 from recblend.evaluation.figures import Figure
 from recblend.evaluation.measures import Measure
@@ -67,6 +68,23 @@ class Counts:
             "counted too.",
         ]
         return [note for note in notes if isinstance(note, str) and note]
+
+
+def unused_rows(data: Dataset) -> list[str]:
+    """The rows of the log that reading left out, and those that belong to no user."""
+    summary, anonymous = data.summary, len(data.anonymous.items)
+    left_out = sum(count for _, count in summary.left_out)
+    total = max(summary.rows_used + left_out, anonymous, 1)
+    sentences = []
+    if left_out:
+        reasons = "; ".join(f"{count:,} {reason}" for reason, count in summary.left_out)
+        sentences.append(f"{percent(left_out / total)} of the {total:,} rows were not used: {reasons}.")
+    if anonymous:
+        sentences.append(
+            f"{percent(anonymous / total)} of the {total:,} rows have no user. Their baskets and sessions help in "
+            "training, and are tested only by a placement other than for-you."
+        )
+    return sentences
 
 
 def verdict(measure: Measure, ranked: Sequence[Figure], nouns: Nouns) -> str:

@@ -92,12 +92,16 @@ def of_data(data: Dataset) -> dict[str, Any]:
         charts["Ratings"] = _histogram(*np.histogram(events.values, np.sort(edges) if step else edges), "Ratings")
     if events.times is not None:
         counts, edges = np.histogram(events.times, BINS)
-        # Small numbers are positions in an order, not dates.
-        is_dated = edges[0] > 1e8
+        is_dated = are_dates(edges)
         charts["Events over time"] = _histogram(
             counts, edges * (1000 if is_dated else 1), "Events", "T" if is_dated else "Q"
         )
     return charts
+
+
+def are_dates(times: np.ndarray) -> bool:
+    """Times outside the years 1973 to 5138 are positions in an order."""
+    return bool(times.min() > 1e8 and times.max() < 1e11)
 
 
 def _long_tail(counts: np.ndarray, what: str) -> Any:

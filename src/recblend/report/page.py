@@ -1,10 +1,11 @@
 """The whole report."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 
 import tomli_w
 
+from recblend.data.dataset import Dataset
 from recblend.data.splits import Cut
 from recblend.evaluation.results import Results
 from recblend.evaluation.segments import FEWEST_IN_A_SEGMENT, HISTORY, POPULARITY
@@ -49,5 +50,14 @@ def page(results: Results, cut: Cut, curve: charts.WeightCurve | None) -> str:
         eligible=glossary.eligible(results),
         examples=examples(results, cut, accuracy),
         specs={name: tomli_w.dumps(spec) for name, spec in results.protocol["models"].items()},
+        period=_period(results.data),
         written=f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
     )
+
+
+def _period(data: Dataset) -> str | None:
+    times = data.events.times
+    if times is None or not charts.are_dates(times):
+        return None
+    first, last = (datetime.fromtimestamp(time, UTC) for time in (times.min(), times.max()))
+    return f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}"

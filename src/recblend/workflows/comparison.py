@@ -14,7 +14,7 @@ from recblend.data.loading import Reading
 from recblend.data.splits import Cut
 from recblend.evaluation.external import external_answers
 from recblend.evaluation.placements import ASKED_WITHOUT_A_USER, AUDIENCE
-from recblend.evaluation.truth import Answers, Fold, Truth
+from recblend.evaluation.truth import Answers, Fold, Truth, listable_in
 from recblend.kernels import pool
 from recblend.progress import track
 from recblend.recommender import Context, Recommender, Request, train
@@ -77,9 +77,7 @@ def _trained(model: Model | Recommender, data: Dataset) -> tuple[Recommender, fl
 
 def answers_of(trained: Recommender, cut: Cut, truth: Truth, depth: int, placement: PlacementSpec = FOR_YOU) -> Answers:
     """The model may number users and items in its own way, so they are matched by id."""
-    positions, available = _positions(truth.users, trained.data.users), trained.data.available
-    if cut.candidates is not None:
-        available = cut.candidates if available is None else available & cut.candidates
+    positions, available = _positions(truth.users, trained.data.users), listable_in(trained.data, cut)
 
     def lists(rows: Ints) -> Lists:
         if truth.placement == AUDIENCE:

@@ -10,11 +10,14 @@ import polars as pl
 
 from recblend.data.dataset import Dataset
 from recblend.data.loading import AS_IT_COMES, Reading, dataset_of, read_events
+from recblend.data.reading.locations import without_password
+from recblend.data.summary import Summary
 from recblend.errors import DataError, SettingError
 from recblend.evaluation.measures import Measure
 from recblend.evaluation.placements import AUDIENCE
 from recblend.evaluation.results import Results
 from recblend.evaluation.truth import events_table
+from recblend.evaluation.wording import unused_rows
 from recblend.models.popular import Popular
 from recblend.progress import bar
 from recblend.recommender.facade import Recommender, seeded
@@ -100,6 +103,9 @@ class Evaluation(Results):
         feedback, spec = truth.feedback, self.comparison.placement
         return {
             "data": self.data.description,
+            "files": [*self.data.summary.files, *self.data.summary.other_files],
+            "test_files": list(plan.test.summary.files) if isinstance(plan, GivenTest) else [],
+            "unused_rows": unused_rows(self.data),
             "split": plan.split,
             "placement": AUDIENCE if truth.placement == AUDIENCE else spec.name,
             "held_out": str(plan),
@@ -201,7 +207,12 @@ def _test_data(source: Any, reading: Reading, train: Dataset) -> Dataset:
     if not len(events.items):
         raise DataError("The test data has no usable rows.")
     ratings = events.values if events.has_ratings and train.feedback.has_ratings else None
-    return dataset_of(events, liked=None if ratings is None else float(ratings.min()))
+    test = dataset_of(events, liked=None if ratings is None else float(ratings.min()))
+    return (
+        replace(test, summary=Summary(files=(without_password(str(source)),)))
+        if isinstance(source, str | Path)
+        else test
+    )
 
 
 def _cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
