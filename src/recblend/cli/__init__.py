@@ -9,7 +9,8 @@ import warnings
 import typer
 
 from recblend.cli import answer, backup, demo, evaluate, inspect, retrain, serve, train, tune, upgrade
-from recblend.cli.console import complain, show_warning
+from recblend.cli.compile import compile_kernels
+from recblend.cli.console import compile_notice, complain, flushed_output, show_warning
 from recblend.errors import RecblendError
 
 USER_MISTAKE = 2
@@ -39,6 +40,7 @@ app.command()(retrain.promote)
 app.command()(retrain.rollback)
 app.command()(retrain.versions)
 app.command()(upgrade.upgrade)
+app.command("compile")(compile_kernels)
 
 
 def _print_version(asked: bool) -> None:
@@ -65,7 +67,8 @@ def main(arguments: list[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = show_warning
         try:
-            app(arguments, prog_name="recblend")
+            with flushed_output(), compile_notice():
+                app(arguments, prog_name="recblend")
         except RecblendError as error:
             complain(str(error))
             sys.exit(USER_MISTAKE)
