@@ -44,7 +44,7 @@ def launched(folder, *arguments, **variables):
         process.wait(60)
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
@@ -71,3 +71,21 @@ def history(client, user):
 
 def post(client, *events):
     return client.post("/v1/events", json={"events": list(events)})
+
+
+def details(client, item):
+    return ok(client.get("/v1/items", params={"item": item}))["items"][0]["details"]
+
+
+def feed(client, *items):
+    return client.post("/v1/items", json={"items": list(items)})
+
+
+def stored(client):
+    return [change for run in client.service.store.changes(0) for change in run]
+
+
+def folded(client):
+    """Waits until the server has folded in every change. An attribute's put makes that due."""
+    ok(client.put("/v1/users/somebody-else", json={}))
+    assert not client.service.live.recent

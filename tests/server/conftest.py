@@ -3,6 +3,8 @@ import shutil
 import uuid
 import warnings
 
+import numpy as np
+import polars as pl
 import pytest
 from samples import sample_frames
 
@@ -69,4 +71,37 @@ def client(rated, sqlite):
     from serving import in_process
 
     with in_process(rated, sqlite) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def shop_files(tmp_path_factory):
+    """A log with types, orders and times, a catalogue with prices, and a model of them."""
+    folder, rng = tmp_path_factory.mktemp("shop"), np.random.default_rng(0)
+    rows = []
+    for order in range(300):
+        user, moment = f"u{order % 40}", 1_600_000_000 + 3600 * order
+        looked_at, *bought = rng.choice(np.arange(order % 4, 40, 4), 4, replace=False)
+        rows.append((user, f"p{looked_at}", "view", None, moment))
+        rows += [(user, f"p{item}", "purchase", f"o{order}", moment + 60) for item in bought[: 1 + order % 3]]
+    pl.DataFrame(rows, ["user", "item", "event", "order_id", "timestamp"], orient="row").write_csv(folder / "log.csv")
+    items = [(f"p{n}", f"Thing number {n}", f"brand {n % 5}", 1.5 + n, n % 3) for n in range(40)]
+    pl.DataFrame(items, ["item", "title", "brand", "price", "stock"], orient="row").write_csv(folder / "items.csv")
+    users = {"user": [f"u{n}" for n in range(40)], "likes": [f"brand {n % 5}" for n in range(40)]}
+    pl.DataFrame(users).write_csv(folder / "users.csv")
+    rb.train(rb.load(*(folder / f"{name}.csv" for name in ("log", "items", "users"))), "ease").save(folder / "model")
+    return folder
+
+
+@pytest.fixture
+def shop(shop_files, tmp_path):
+    """A copy of that folder, with the files' times."""
+    return shutil.copytree(shop_files, tmp_path / "shop")
+
+
+@pytest.fixture
+def shop_client(shop, sqlite):
+    from serving import in_process
+
+    with in_process(shop / "model", sqlite) as client:
         yield client

@@ -17,8 +17,9 @@ def backup(
     For example: recblend backup films.recblend.sqlite monday.sqlite
     """
     require_server()
+    from recblend.data.reading.table import counted
     from recblend.server.store.address import Address
     from recblend.server.store.backup import back_up
 
     events = back_up(store, file)
-    note(f"Copied {Address.of(store).name}, with {events:,} events, to {Address.of(file).name}.")
+    note(f"Copied {Address.of(store).name}, with {counted(events, 'event')}, to {Address.of(file).name}.")

@@ -83,8 +83,8 @@ class Follower:
         return True
 
     def note_use(self, page: Page) -> None:
-        """The rules that were used lately are worked out for a changed catalogue before it is served."""
-        self._recent_pages[page.without_ids()] = None
+        """The tables behind placements and rules that were used lately are built before changed data is served."""
+        self._recent_pages[Page(page.spec)] = None
         if len(self._recent_pages) > RECENT_PAGES:
             del self._recent_pages[next(iter(self._recent_pages))]
 

@@ -1,7 +1,7 @@
 """A request for lists, in the user's own ids, as it waits for its batch."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -50,9 +50,6 @@ class Page:
     def batch_key(self) -> Hashable:
         """Pages with equal keys are one `Request` to the model."""
         return self.spec, self.context is None, bool(self.shown), self.depth if self.spec.rules.reorders else 0
-
-    def without_ids(self) -> Page:
-        return replace(self, shown=(), context=None, offset=0, explain=False)
 
 
 class ListRequest(NamedTuple):

@@ -69,7 +69,7 @@ class Service:
         else:
             answers = await self._lists.submit(request)
         for page in request.pages:
-            if page.spec.rules.expressions or page.spec.rules.caps:
+            if page.spec.kind != "for-you" or page.spec.rules.expressions or page.spec.rules.caps:
                 self.follower.note_use(page)
         return answers
 

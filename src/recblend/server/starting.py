@@ -24,6 +24,8 @@ from recblend.server.store.rows import ITEM_KINDS, Origin
 
 BATCH_SIZES = 2, 32  # Some products have another kernel for many rows.
 
+_compiled: set[str] = set()  # the versions of models whose kernels this process has run
+
 type Origins = dict[int, dict[str, Origin]]
 
 
@@ -31,7 +33,9 @@ def started(model: Path, store: Store) -> Live:
     """The model, with every stored change that it was not trained on."""
     recommender = read_snapshot(model)
     served = Served.of(recommender, _mark_in(store, recommender.data))
-    _compile_kernels(served)
+    if recommender.version not in _compiled:
+        _compile_kernels(served)
+        _compiled.add(recommender.version)
     read_to, trained = served.position, served.trained
 
     # All rows of items and users are read, since the training files may have overtaken any of their cells.
