@@ -125,6 +125,7 @@ def audience(
     ] = None,
     output: TableOutput = None,
     threads: Threads = None,
+    address: Address = None,
     *,
     reading: Reading,
 ) -> None:
@@ -145,8 +146,10 @@ def audience(
         "include_seen": include_seen,
         "reading": reading,
     }
-    with pool.at_most(threads):
-        write_tables([Recommender.load(model).audience(ids, k, **options)], output)
+    trained = Recommender.load(model)
+    with on_cluster(address, threads) as cluster, pool.at_most(threads):
+        users = cluster.audience(trained, ids, k, **options) if cluster else trained.audience(ids, k, **options)
+        write_tables([users], output)
 
 
 @reads_ids

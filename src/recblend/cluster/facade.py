@@ -1,4 +1,4 @@
-"""A connection to Dask, with the four jobs that can run on it."""
+"""A connection to Dask, with the jobs that can run on it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -94,6 +94,12 @@ class Cluster:
         from recblend.cluster.recommending import frames
 
         return frames(self._tasks(), _recommender(model), options | {"users": users, "k": k})
+
+    def audience(self, model: Recommender | PathLike, items: Any, k: int = 10, **options: Any) -> pl.DataFrame:
+        """`Recommender.audience`, with the items shared among the workers."""
+        from recblend.cluster.recommending import audience
+
+        return audience(self._tasks(), _recommender(model), items, k, **options)
 
     def evaluate(self, data: Dataset, models: Any = "auto", **options: Any) -> Evaluation:
         """`recblend.evaluate`, with its folds side by side."""

@@ -16,7 +16,7 @@ from recblend.cluster.tasks import Tasks
 from recblend.data.dataset import Dataset
 from recblend.errors import RecblendError
 from recblend.recommender import Recommender
-from recblend.recommender.batches import Batch, batches
+from recblend.recommender.batches import Batch, audience_request, batches
 from recblend.rules.eligibility import references_of
 from recblend.storage.atomic import PathLike, replacing
 
@@ -34,6 +34,13 @@ def write_parts(tasks: Tasks, recommender: Recommender, output: PathLike, option
         if not all((folder / part_name(number)).exists() for number in range(len(counts))):
             raise RecblendError(f"The workers' parts are not in {folder}. Name a folder that all machines share.")
     return sum(counts)
+
+
+def audience(tasks: Tasks, recommender: Recommender, items: Any, k: int, **options: Any) -> pl.DataFrame:
+    request = audience_request(recommender.data, items, k, **options)
+    size = max(-(-len(request.ids) // (BATCHES_A_SLOT * tasks.slots)), 1)
+    jobs = (request.take(slice(start, start + size)) for start in range(0, max(len(request.ids), 1), size))
+    return pl.concat(tasks.in_order(Recommender.answer_audience, tasks.share(recommender), jobs))
 
 
 def _each_batch(tasks: Tasks, work: Callable[..., Any], recommender: Recommender, options: dict[str, Any]) -> Any:

@@ -88,6 +88,9 @@ def _best_by_rows(
         for first in range(0, len(order), 4):
             if not lengths[first] * reach >= floor:
                 break
+            # Under a narrow filter the scan goes far, and reading a vector costs much more than this test.
+            if first >= len(head) and not _any_open(is_open, order, first):
+                continue
             scores = (
                 dot_four(vector, head, straight, first)
                 if first < len(head)
@@ -101,6 +104,14 @@ def _best_by_rows(
             is_open[item] = allowed[item]
         write_in_order(heap, size, chosen[row], best[row])
     return chosen, best
+
+
+@subroutine
+def _any_open(is_open: Flags, order: Ints, first: int) -> bool:
+    found = False
+    for place in range(first, min(first + 4, len(order))):
+        found |= is_open[order[place]]
+    return found
 
 
 @subroutine

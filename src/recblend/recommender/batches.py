@@ -1,4 +1,4 @@
-"""Makes requests from the options of `recommend`, for runs of users whose answers have a bounded size."""
+"""Makes requests from the options of `recommend` and `audience`, in batches whose answers have a bounded size."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Ints
+from recblend.arrays import Flags, Ints
 from recblend.data.dataset import Dataset
 from recblend.data.loading import AS_IT_COMES, Reading
 from recblend.errors import SettingError
 from recblend.memory import require_memory
 from recblend.progress import track
 from recblend.recommender.inputs import GivenItems, Users, ids_in, note, note_lost_zeros, note_unknown, users_of
-from recblend.recommender.request import Context, Request
+from recblend.recommender.request import Context, Request, typed_like
 from recblend.rules import Config, PlacementSpec, Rules
 from recblend.rules.config import RULE_KEYS
 from recblend.rules.diversity import POOL
@@ -39,12 +39,41 @@ class Batch(NamedTuple):
     names_placements: bool
 
 
+class AudienceRequest(NamedTuple):
+    ids: pl.Series
+    items: Ints  # their positions; -1 for an unknown one
+    k: int
+    excluded_users: Ints | None
+    include_seen: bool | None
+
+    def take(self, span: slice) -> AudienceRequest:
+        return self._replace(ids=self.ids[span], items=self.items[span])
+
+
+def audience_request(
+    data: Dataset,
+    items: Any,
+    k: int,
+    *,
+    exclude_users: Any = None,
+    include_seen: bool | None = None,
+    reading: Reading = AS_IT_COMES,
+) -> AudienceRequest:
+    ids = typed_like(ids_in(items, "item", reading).unique(maintain_order=True), data.items)
+    positions = data.items.find(ids)
+    note_unknown("item", ids, positions, "given the most active users", data.items)
+    _require_rows(len(ids) * min(checked_k(k), data.n_users), "Lower k, or ask for fewer items at a time.")
+    excluded = None if exclude_users is None else data.users.find(ids_in(exclude_users, "user", reading))
+    return AudienceRequest(ids, positions, k, excluded, include_seen)
+
+
 def batches(
     data: Dataset, users: Any, k: int | None, options: Options, *, fewest: int = 1, all_kept: bool = False
 ) -> Iterator[Batch]:
     """At least `fewest`, if there are users enough. `all_kept` says that all answers must fit in memory at once."""
     if unknown := options.keys() - OPTIONS:
         raise TypeError(f"recommend() got an unexpected keyword argument {min(unknown)!r}")
+    k = None if k is None else checked_k(k)
     reading, explain = data.later_reading(options.get("reading", AS_IT_COMES)), options.get("explain", False)
     placements = _placements(data, options, reading)
     given = {
@@ -63,18 +92,24 @@ def batches(
         requests = first, *(replace(first, placement=placement) for placement in placements[1:])
         return Batch(some.ids, requests, explain, not isinstance(options.get("placement"), str | None))
 
-    eligible = [_count_eligible(data, placement) for placement in placements]
+    allowed = [_allowed_to_all(data, placement.rules) for placement in placements]
+    if not all(flags is None or flags.any() for flags in allowed):
+        note("No item passes the filters, so every list is empty.")
     if len(who) <= 1:
         return iter([batch(slice(0, 1))])
-    lengths = [min(count, _length(one, k, rows)) for one, count in zip(placements, eligible, strict=True)]
+    lengths = []
+    for placement, flags in zip(placements, allowed, strict=True):
+        check_rules(placement.rules, data)  # before any output is written
+        length = placement.length(k, rows["context"][0].given if "context" in rows else None)
+        lengths.append(min(length, data.n_items if flags is None else int(np.count_nonzero(flags))))
     if all_kept:
-        require_rows(len(who) * sum(lengths), "Lower k, or use recommend_in_batches.")
+        _require_rows(len(who) * sum(lengths), "Lower k, or use recommend_in_batches.")
     looks_deep = explain or any(placement.rules.reorders for placement in placements)
     size = ROWS_A_BATCH // max(sum(lengths), POOL if looks_deep else 1)
     return map(batch, _spans(who, min(max(size, 32), max(-(-len(who) // fewest), 256))))
 
 
-def require_rows(rows: int, advice: str) -> None:
+def _require_rows(rows: int, advice: str) -> None:
     if rows > 10 * ROWS_A_BATCH:
         require_memory(BYTES_A_ROW * rows, f"A table of {rows:,} rows", advice)
 
@@ -82,12 +117,6 @@ def require_rows(rows: int, advice: str) -> None:
 def _spans(users: Users, size: int) -> Iterator[slice]:
     for start in track(range(0, len(users), size), "Recommending") if len(users) > size else [0]:
         yield slice(start, start + size)
-
-
-def _length(placement: PlacementSpec, k: int | None, rows: Mapping[str, tuple[Context, Ints]]) -> int:
-    return placement.length(
-        None if k is None else checked_k(k), rows["context"][0].given if "context" in rows else None
-    )
 
 
 def _placements(data: Dataset, options: Options, reading: Reading) -> list[PlacementSpec]:
@@ -119,17 +148,9 @@ def _rules(data: Dataset, options: Options, reading: Reading) -> Rules:
     return rules
 
 
-def _count_eligible(data: Dataset, placement: PlacementSpec) -> int:
-    """At most. Also finds any mistake in the rules before the first list is made."""
-    rules = placement.rules
-    if rules == NO_RULES:
-        return data.n_items
-    check_rules(rules, data)
-    allowed = None if references_of(rules) else BoundRules(rules, data).allowed(data.available)
-    count = data.n_items if allowed is None else int(np.count_nonzero(allowed))
-    if not count:
-        note("No item passes the filters, so every list is empty.")
-    return count
+def _allowed_to_all(data: Dataset, rules: Rules) -> Flags | None:
+    """None where there are no rules, or where they depend on the user or the page."""
+    return None if rules is NO_RULES or references_of(rules) else BoundRules(rules, data).allowed(data.available)
 
 
 def _note_unknown_items(

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from recblend.arrays import Floats, Ints
 from recblend.data import loading
@@ -19,21 +18,18 @@ from recblend.kernels import pool
 from recblend.models.bias import Biases, usual_biases
 from recblend.models.popular import Popular, Tally
 from recblend.recommender.audience import Audiences
-from recblend.recommender.batches import OPTIONS, Batch, batches, require_rows
+from recblend.recommender.batches import OPTIONS, AudienceRequest, Batch, audience_request, batches
 from recblend.recommender.frames import audience_frame, page_frame, parts_frame
-from recblend.recommender.inputs import ids_in, note_unknown, one_item, pairs_in, users_of
+from recblend.recommender.inputs import note_unknown, one_item, pairs_in, users_of
 from recblend.recommender.placements import Ranker, ranker_for
-from recblend.recommender.reasons import Reason, Reasons
-from recblend.recommender.request import Context, Request, typed_like
+from recblend.recommender.request import Request
 from recblend.recommender.response import Response
 from recblend.record import Record
-from recblend.rules import Config, PlacementSpec, Rules
-from recblend.rules.eligibility import BoundRules
-from recblend.rules.ordering import Arranger
+from recblend.rules import Config, PlacementSpec
 from recblend.scoring.pairs import predict_pairs
 from recblend.scoring.protocol import Model, Scorer
-from recblend.scoring.queries import Placement, Queries, item_rows, side_by_side
-from recblend.scoring.topk import Lists, checked_k
+from recblend.scoring.queries import Placement, Queries, side_by_side
+from recblend.scoring.topk import Lists
 from recblend.storage.atomic import PathLike
 from recblend.storage.fingerprint import model_version
 from recblend.storage.model_file import read_model, write_model
@@ -150,12 +146,12 @@ class Recommender(Record):
 
         Those who have had an item are left out, unless the data shows repeat purchases or `include_seen` says so.
         """
-        ids = typed_like(ids_in(items, "item", reading).unique(maintain_order=True), self.data.items)
-        positions = self.data.items.find(ids)
-        note_unknown("item", ids, positions, "given the most active users", self.data.items)
-        excluded = None if exclude_users is None else self.data.users.find(ids_in(exclude_users, "user", reading))
-        require_rows(len(ids) * min(checked_k(k), self.data.n_users), "Lower k, or ask for fewer items at a time.")
-        return audience_frame(self.data, ids, *self.audience_lists(positions, k, excluded, include_seen))
+        options: dict[str, Any] = {"exclude_users": exclude_users, "include_seen": include_seen, "reading": reading}
+        return self.answer_audience(audience_request(self.data, items, k, **options))
+
+    def answer_audience(self, request: AudienceRequest) -> pl.DataFrame:
+        ids, items, k, excluded_users, include_seen = request
+        return audience_frame(self.data, ids, *self.audience_lists(items, k, excluded_users, include_seen))
 
     def predict(self, pairs: Any, reading: Reading = AS_IT_COMES) -> pl.DataFrame:
         """`user`, `item` and `prediction` for each row of a table, or each `(user, item)` of a list."""
@@ -213,31 +209,9 @@ class Recommender(Record):
         """A row of user positions for each item, and their source."""
         return Audiences(self.scorer, self.model.name, self.data).lists(items, k, excluded_users, include_seen)
 
-    def lists(self, queries: Queries, k: int, diversity: float = 0.0) -> Lists:
+    def lists(self, queries: Queries, k: int) -> Lists:
         """Under no rules but the queries' own filters."""
-        ranker = self._ranker(queries.placement)
-        if not diversity:
-            return ranker.rank(queries, k)
-        bound = BoundRules(Rules(diversity=diversity), self.data)
-        return Lists(*Arranger(ranker.rank, bound, min(k, self.data.n_items)).lists(queries, None)[:3])
-
-    def similar_lists(self, item: int, k: int, allowed: NDArray[np.bool_] | None = None) -> Lists:
-        nobody, page = item_rows([()], self.data.n_items), Context(item_rows([[item]], self.data.n_items))
-        spec = PlacementSpec("similar", "similar")
-        return self.respond(Request(spec, nobody, np.full(1, -1, np.int32), page, k, available=allowed)).lists
-
-    def similar_sources(self, lists: Lists) -> NDArray[np.str_]:
-        return np.where(lists.from_fallback, "fallback:popular", self._ranker("similar").name)
-
-    def sources(self, queries: Queries, lists: Lists) -> str | NDArray[np.object_]:
-        return self._ranker(queries.placement).sources(queries, lists)
-
-    def reasons(self, queries: Queries, lists: Lists, row: int) -> list[Reason]:
-        listed = np.flatnonzero(lists.items[row] >= 0)
-        query, ranker = queries.take(slice(row, row + 1)), self._ranker(queries.placement)
-        return Reasons(self.data, ranker, query).of(
-            lists.items[row, listed], lists.from_fallback[row, listed], listed + 1
-        )
+        return self._ranker(queries.placement).rank(queries, k)
 
     def ratings(self, queries: Queries, rows: Ints, items: Ints) -> Floats:
         """Finite and within the scale, for each item (-1 if unknown) and the query in the row beside it."""

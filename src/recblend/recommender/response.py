@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from recblend.arrays import Ints
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
+from recblend.kernels.places import FIRST_BOOST, NO_RULE, PIN, Arranged
 from recblend.kernels.sparse import bounds_of
 from recblend.recommender.placements import FALLBACK, Ranker
 from recblend.recommender.reasons import GIVEN, PROMOTED, Reason, Reasons
 from recblend.recommender.request import Context, Request
 from recblend.rules.eligibility import BoundRules, bound_rules
-from recblend.rules.ordering import FIRST_BOOST, NO_RULE, PIN, Arranged, Arranger, rule_names
+from recblend.rules.ordering import Arranger, rule_names
 from recblend.scoring.queries import Queries
 from recblend.scoring.topk import Lists
 

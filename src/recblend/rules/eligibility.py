@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Doubles, Flags, Ints
+from recblend.arrays import Flags, Ints
 from recblend.data.dataset import Dataset
 from recblend.data.histories import Histories
 from recblend.errors import SettingError
 from recblend.rules.columns import item_column, item_groups, user_column
-from recblend.rules.rules import Id, Rules
+from recblend.rules.rules import Id, Rules, parsed
 from recblend.scoring.cache import cached_for
 
 if TYPE_CHECKING:
-    from recblend.rules.parsing import Expression, Reference
+    from recblend.rules.parsing import Reference
 
 CLOCK_STEP = 60  # seconds for which a condition on the time keeps its result
 
@@ -48,13 +48,6 @@ class BoundRules:
     def matching(self, text: str) -> Flags:
         return cached_for(self.data.catalogue, self._key(text), lambda: self._evaluated(text))
 
-    def boost_factors(self, items: Ints) -> Doubles:
-        """The product of the boosts that each of these items matches."""
-        factors = np.ones(items.shape)
-        for text, factor in self.rules.boosts:
-            factors[self.matching(text)[items]] *= factor
-        return factors
-
     def passes_unknown_items(self, ids: list[Id]) -> Flags:
         """For ids that the model does not know, whose every other column is missing."""
         from recblend.rules.conditions import matches
@@ -69,18 +62,18 @@ class BoundRules:
         for wanted in rules.only:
             passes &= np.isin(texts, [str(one) for one in wanted])
         for text in rules.filters:
-            passes &= matches(_parsed(text), column, len(ids), self._now)
+            passes &= matches(parsed(text), column, len(ids), self._now)
         return passes
 
     def _key(self, text: str) -> tuple[Any, ...]:
-        expression = _parsed(text)
+        expression = parsed(text)
         values = [_hashable(self._column(*reference).to_list()[0]) for reference in expression.references]
         return "matching", text, self._now if expression.uses_clock else None, *values
 
     def _evaluated(self, text: str) -> Flags:
         from recblend.rules.conditions import matches
 
-        return matches(_parsed(text), self._column, self.data.n_items, self._now)
+        return matches(parsed(text), self._column, self.data.n_items, self._now)
 
     def _column(self, scope: str, name: str) -> pl.Series:
         values = _values(self.data, scope, name)
@@ -116,14 +109,15 @@ def bound_rules(
 
 
 def references_of(rules: Rules) -> list[Reference]:
-    return [reference for text in rules.expressions for reference in _parsed(text).references]
+    return [reference for text in rules.expressions for reference in parsed(text).references]
 
 
 def check_rules(rules: Rules, data: Dataset) -> None:
     """Raises what a request under these rules would."""
     bound = BoundRules(rules, data)
     bound.allowed(None)
-    bound.boost_factors(np.empty(0, np.int32))
+    for text, _ in rules.boosts:
+        bound.matching(text)
     for column, _ in rules.caps:
         item_groups(data, column)
     check_event_types(rules, data)
@@ -132,12 +126,6 @@ def check_rules(rules: Rules, data: Dataset) -> None:
 def check_event_types(rules: Rules, data: Dataset) -> None:
     if unknown := [word for word in rules.seen or () if data.event_type(word) is None]:
         raise SettingError(f"seen names types of event, such as view or purchase, and {unknown[0]!r} is none.")
-
-
-def _parsed(text: str) -> Expression:
-    from recblend.rules.parsing import parsed
-
-    return parsed(text)
 
 
 def _values(data: Dataset, scope: str, name: str) -> pl.Series:

@@ -4,7 +4,6 @@ The text may come from a request. It is never run as SQL: `conditions.py` works 
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -45,8 +44,7 @@ def mistake(text: str, problem: str) -> SettingError:
     return SettingError(f'In "{shown}": {problem}')
 
 
-@lru_cache(1024)
-def parsed(text: str) -> Expression:
+def parse(text: str) -> Expression:
     if len(text) > MAX_LENGTH:
         raise LimitError(f"An expression can have {MAX_LENGTH:,} characters at most, not {len(text):,}.")
     dialect = Dialect()

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recblend.data.ids import id_text
 from recblend.errors import LimitError, SettingError
 from recblend.scoring.topk import MAX_K
+
+if TYPE_CHECKING:
+    from recblend.rules.parsing import Expression
 
 MAX_BOOSTS, MAX_PINS, MAX_CAPS = 20, 1000, 10
 MAX_FACTOR = 1e6
@@ -93,9 +97,14 @@ def _values(values: Any) -> tuple[Id, ...]:
     return tuple(value if type(value) in (int, str) else id_text(value) for value in listed(values))
 
 
-def _expression(text: Any, option: str) -> str:
-    from recblend.rules.parsing import parsed  # The parser takes 0.1 s to import.
+@lru_cache(1024)
+def parsed(text: str) -> Expression:
+    from recblend.rules.parsing import parse  # The parser takes 0.1 s to import.
 
+    return parse(text)
+
+
+def _expression(text: Any, option: str) -> str:
     if not isinstance(text, str):
         raise SettingError(f"{option} takes a condition as text, such as 'price < 5', not {text!r}.")
     return parsed(text).text
