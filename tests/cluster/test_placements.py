@@ -22,7 +22,7 @@ def trained():
     [
         {"filter": "stock > 0", "boost": {"margin > 0.4": 2}, "pin": {"ink-dune-red": 2}, "at_most": {"brand": 2}},
         {"placement": ["basket", "buy-again", "trending"], "context": PAGES, "filter": "brand = context.brand"},
-        {"placement": "rerank", "context": SHOP.products["sku"].head(20).to_list()},
+        {"users": range(1, 301), "placement": "rerank", "context": SHOP.products["sku"].head(20).to_list()},
     ],
     ids=["rules", "page", "rerank"],
 )
