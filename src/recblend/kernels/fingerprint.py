@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import llvmlite
 import numba
@@ -90,7 +90,7 @@ def _is_plain(value: Any) -> bool:
 def _describe_type(kind: Any) -> Any:
     """The name of a named tuple's type leaves out its fields, whose order the machine code relies on."""
     if isinstance(kind, numba.types.BaseTuple):
-        return str(kind), getattr(kind, "fields", None), [_describe_type(part) for part in kind]
+        return str(kind), getattr(kind, "fields", None), [_describe_type(part) for part in cast(Any, kind)]
     return str(kind)
 
 

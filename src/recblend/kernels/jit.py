@@ -11,7 +11,7 @@ from recblend.kernels.fingerprint import SUBROUTINES
 
 # Lets sums be vectorised, and leaves NaN and infinity their meaning.
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:

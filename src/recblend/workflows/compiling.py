@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
@@ -48,8 +48,9 @@ def compile_answers(rec: Recommender) -> None:
     """Makes every kind of request, for one user, a visitor and a batch, and takes in an event and an item."""
     users, items = rec.data.users.values[:BATCH].to_list(), rec.data.items.values[:3].to_list()
     batch = {"users": users}
+    askers: list[dict[str, Any]] = [{"users": users[:1]}, batch, {"history": items}, {"history": []}]
     with warnings.catch_warnings(action="ignore", category=RecblendWarning):
-        for who in {"users": users[:1]}, batch, {"history": items}, {"history": []}:
+        for who in askers:
             for placement in get_args(Placement):
                 with suppress(*UNSUITED):
                     context = None if placement in ("for-you", "trending", "buy-again") else items[:1]
