@@ -95,7 +95,7 @@ def test_online_retail_as_it_is(shared_data, notes):
     assert (len(data.histories.items), data.feedback.is_liked(data.histories.values).sum()) == (len(net), sum(net > 0))
     assert 17850 in data.users.values and data.has_times
     assert data.catalogue.table["Description"][int(data.items.find(["71053"])[0])] == "WHITE METAL LANTERN"
-    assert len(data.anonymous.items) == 135_080
+    assert len(data.anonymous.items) == 135_080 and data.catalogue.kinds["UnitPrice"] == "number"
 
 
 def inspected(capsys, *words):

@@ -93,11 +93,17 @@ def facts_in_log(events: Events, given: Sequence[Facts], names: Collection[str] 
     tables have them. Where an item's rows differ, the commonest value counts."""
     taken = {key(name) for facts in given for name in facts.columns.columns}
     found, items = [], events.items
+    # Guests often pay other prices than account holders, so where most rows have a user, those rows decide.
+    users = events.users
+    has_guests = users is not None and 0 < users.null_count() < len(users) / 2
+    decides = users.is_not_null() if users is not None and has_guests else pl.repeat(True, len(items), eager=True)
     for column in events.others:
         if key(column.name) in taken or column.dtype.is_nested() or not column.count():
             continue
-        if _describes_items(items, column) if names is None else key(column.name) in map(key, names):
-            counts = _tally(items, column).sort("item", "len", "value", descending=[False, True, False])
+        judged = items.filter(decides), column.filter(decides)
+        if _describes_items(*judged) if names is None else key(column.name) in map(key, names):
+            tallies = _tally(*judged), _tally(items.filter(~decides), column.filter(~decides))
+            counts = pl.concat(one.sort("item", "len", "value", descending=[False, True, False]) for one in tallies)
             commonest = counts.unique("item", keep="first", maintain_order=True)
             values = commonest["value"].alias(column.name)
             rows = Rows([Table("the interactions", "", values.to_frame(), is_text=True, separator=",")], [{}])

@@ -18,6 +18,7 @@ GUEST = r"(?i)^(guest|anonymous|anon)$"
 UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 KEPT_AS_TEXT = r"""^(?:="([^"]*)"|'(\d+))$"""  # how exporters stop a spreadsheet from dropping leading zeros
 FEWEST_USERS = 10  # among whom one can stand out
+ROWS_JUDGED = 200_000
 FOOTER = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$|^```"
 
 
@@ -43,12 +44,13 @@ def _blank_guests(rows: Rows) -> None:
     users = rows["user"]
     if users.dtype != pl.Int64 or users.min() not in (0, -1):
         return
-    ids, counts = users.drop_nulls().rename("id").value_counts().sort("id")
-    if len(ids) < FEWEST_USERS:
+    sample = users.drop_nulls().gather_every(len(users) // ROWS_JUDGED + 1).rename("id")
+    ids, counts = sample.value_counts().sort("id")
+    if len(ids) < FEWEST_USERS or ids[0] != users.min():
         return
     stands_apart = ids[0] < 0 or ids[1] > 100
     if counts[0] > (1 if stands_apart else 5) * counts[1:].sort()[-1]:
-        rows.note(f"the user {ids[0]} has {counts[0]:,} rows, more than anybody, and is taken to stand for guests.")
+        rows.note(f"the user {ids[0]} has far more rows than anybody, and is taken to stand for guests.")
         rows["user"] = users.replace(ids[0], None)
 
 
