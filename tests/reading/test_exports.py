@@ -99,6 +99,19 @@ def test_dislikes_are_found_by_their_words(name, save):
     assert likes(rb.load(save(log))) == pairs_in(log, pl.col(name) != "dislike")
 
 
+@pytest.mark.parametrize(("name", "yes", "no"), [("x", "good", "bad"), ("disliked", 0, 1), ("skipped", False, True)])
+def test_a_verdict_counts_in_whichever_way_it_is_put(name, yes, no, save):
+    log = log_with(**{name: [yes, no]})
+    assert likes(rb.load(save(log))) == pairs_in(log, pl.col(name) == yes)
+
+
+def test_opinions_in_unknown_words_are_asked_about(train, save):
+    log = log_with(swipe=["left", "right"])
+    assert "2 types of event with no weight: 'left', 'right'" in train(save(log))[1]
+    data, _ = train(save(log), "--event-weight", "left=-1", "--event-weight", "right=1")
+    assert likes(data) == pairs_in(log, pl.col("swipe") == "right")
+
+
 def test_with_no_header_the_type_of_event_may_come_first(save):
     log = log_with(kind=["read", "like", "dislike"], time=["2024-06-19 13:24:14"])
     data = rb.load(save(log.select("kind", "user_id", "item_id", "time"), include_header=False))
@@ -205,7 +218,7 @@ def test_the_advice_on_missing_ratings_keeps_their_items_seen(train, save):
     assert rb.train(data, "popular").recommend().is_empty()
 
 
-@pytest.mark.parametrize("cells", [[-1, 5, 6, 7, 8, 10], [0] * 12 + [1, 5, 7, 8, 10]])
+@pytest.mark.parametrize("cells", [[-1, 5, 6, 7, 8, 10], [0, 6, 7, 8, 9, 10], [0] * 12 + [1, 5, 7, 8, 10]])
 def test_a_rating_apart_from_the_scale_is_none(cells, train, save):
     log = log_with(rating=cells)
     data, _ = train(save(log))

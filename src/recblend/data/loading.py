@@ -148,7 +148,7 @@ class Inputs:
         in_catalogue = [rows["item"] for rows in catalogue_among(item_tables, log)]
         item_facts = [facts_of(rows, "item", reading) for rows in item_tables]
         user_facts = [facts_of(rows, "user", reading) for rows in user_tables]
-        logged_facts = facts_in_log(events, item_facts)
+        logged_facts = facts_in_log(_users_rows_first(events), item_facts)
         item_facts += logged_facts
         if amend:
             events, item_facts, user_facts = amend(events, item_facts, user_facts)
@@ -244,6 +244,14 @@ def _with_described(ids: Ids, facts: Sequence[Facts]) -> Ids:
     for table in facts:
         ids = ids.extended(table.ids)
     return Ids(ids.values.sort().alias(""))
+
+
+def _users_rows_first(events: Events) -> Events:
+    """Rows with no user describe only the items that have no others, since guests may be shown other prices."""
+    if events.users is None or not events.users.has_nulls():
+        return events
+    has_user = events.users.is_not_null()
+    return events.where((has_user | ~events.items.is_in(events.items.filter(has_user).implode())).to_numpy())
 
 
 def _are_among(items: Ids, columns: Sequence[pl.Series]) -> Flags:

@@ -15,7 +15,7 @@ Roles = dict[str, str]  # role -> column
 
 JUDGED_ROWS = 100_000
 FEWEST_ROWS = 20  # below which cells prove nothing
-MOST_TYPES = 50
+MOST_TYPES, FEW_WORDS = 50, 8
 YES_OR_NO = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
 FRACTION = r"^[-+]?\d{0,3}[.,]\d*[1-9]\d*$|^-\d{1,2}([.,]0+)?$"
 LIST = r"^\[.*,.*\]$|^[\w.-]+([|;][\w.-]+)+$|^\d+([ ,]+\d+){2,}$"
@@ -36,6 +36,12 @@ def event_evidence(table: Table, column: str) -> int:
     if has_rejection and (2 * known >= counts["count"].sum() or is_status(column) or key(column) == "type"):
         return 2
     return int(all(kinds))
+
+
+def holds_few_words(table: Table, column: str) -> bool:
+    """As types of event are, and free text is not."""
+    texts = top_texts(table.cells[column])
+    return texts.n_unique() <= FEW_WORDS and bool(texts.str.contains(r"^\D{1,30}$").all())
 
 
 def is_fixed_by(table: Table, column: str, by: str) -> bool:

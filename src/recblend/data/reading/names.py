@@ -47,7 +47,10 @@ PATTERNS = {
         "|(watch(ed)?|play(ed)?|completion)(pct|percent(age)?|ratio|rate)|(pct|percent)(watched|played|completed?)",
     ),
     "event": ("(event|action|behaviou?r|interaction|activity)(type|name)?|(transaction|feedback)type",),
-    "returned": ("(is|was)?(return(ed)?|refund(ed)?|cancell?ed)", "(refund(ed)?|cancell?(ed|ation))(at|on|date)"),
+    "returned": (
+        "(is|was)?(return(ed)?|refund(ed)?|cancell?ed|disliked?|skip(ped)?)",
+        "(refund(ed)?|cancell?(ed|ation))(at|on|date)",
+    ),
     "time": (
         "timestamp(ms|utc)?",
         f"date(time)?|ts|epoch|datum|when|tdat|({_DEED}|unix)(timestamp|datetime|ts)|unix(review)?time",
@@ -62,6 +65,8 @@ PATTERNS = {
 }
 VALUES = re.compile("(event|feedback|interaction|action)?(value|val)")  # ratings or counts: the cells must say which
 RATED = "(product|item)?(rate|rated|rating|review|reviewed|score)"  # types of event that come with a rating
+# Above a few words, these name types of event, whose weights may have to be asked for.
+OPINIONS = "(user)?(opinion|sentiment|reaction|verdict|swipe|response|satisfaction|feedback|preference|vote)"
 BASKETS = ("id", "name", "number", "order", "reference")  # what an export of orders may call them
 # Words in the names of numbers that say where or when an event happened, and nothing of taste.
 CIRCUMSTANCES = (

@@ -14,12 +14,13 @@ from recblend.data.reading.guesses import (
     counts_rows,
     event_evidence,
     holds_baskets,
+    holds_few_words,
     is_fixed_by,
     is_property,
     repeating_ids,
     unread_preferences,
 )
-from recblend.data.reading.names import BASKETS, RATED, VALUES, doubt, is_status, key, roles_among
+from recblend.data.reading.names import BASKETS, OPINIONS, RATED, VALUES, doubt, is_status, key, roles_among
 from recblend.data.reading.numbers import is_missing
 from recblend.data.reading.options import GROUPS, ROLES, Reading
 from recblend.data.reading.table import Table, holds_words, listed, top_texts
@@ -254,6 +255,8 @@ def _add_events(table: Table, reading: Reading, roles: Roles) -> None:
         vague += [name for name in free if name not in vague and top_texts(table.cells[name]).n_unique() > 1]
     evidence = {name: event_evidence(table, name) for name in vague}
     found = [name for name in vague if evidence[name] and (is_status(name) or not is_property(table, name, roles))]
+    if not found:
+        found = [name for name in vague if re.fullmatch(OPINIONS, key(name)) and holds_few_words(table, name)]
     if reading.event_weights and not found:
         found = [name for name in vague if key(name) == "type" or is_status(name)]
     if found:

@@ -35,7 +35,8 @@ def placeholder_of(ratings: pl.Series) -> float | None:
     levels, counts = np.unique(ratings.drop_nulls().to_numpy(), return_counts=True)
     if len(levels) <= 4 or levels[1] <= 0:
         return None
-    is_apart = levels[0] == -1 and levels[-1] >= 5
+    has_gap = counts[0] >= 10 and levels[1] - levels[0] >= 3 * np.diff(levels[1:]).max()
+    is_apart = (levels[0] == -1 or has_gap) and levels[-1] >= 5
     is_spike = counts[0] >= max(counts.sum() / 20, 10) and counts[0] > 3 * counts[1]
     is_stepped = len(levels) <= 21 and levels[-1] >= 5  # Shares and percentages do pile up at 0.
     return float(levels[0]) if is_apart or (is_spike and is_stepped) else None

@@ -15,6 +15,7 @@ from recblend.data.reading.scales import looks_like_stars
 from recblend.data.reading.table import counted, listed
 from recblend.errors import DataError
 
+SOUNDS_NEGATIVE = "(?i)-|dis|un|no"
 MEASURED = ("view", "play", None)  # kinds whose value says how much was taken in; a purchase's is its price
 
 
@@ -113,10 +114,11 @@ def _event_types(
     known = event_types_of(words, weights, are_statuses=is_status(column)) | made
     unknown = [word for word in words if word not in known]
     if unknown and (len(words) > 1 or weights or "event" in reading.precedent.columns):
+        example = -2 if re.match(SOUNDS_NEGATIVE, unknown[0]) else 2
         raise DataError(
             f"{rows.name}, column {column!r}: {counted(len(unknown), 'type')} of event with no weight: "
             f"{listed(unknown, 10)} ({rows.places(rows['event'].is_in(unknown))}). Give each one, as in --event-weight "
-            f"'{unknown[0]}=2' (0 leaves it out, and below 0 is a dislike).{_advice_to_ignore(known)}"
+            f"'{unknown[0]}={example}' (0 leaves it out, and below 0 is a dislike).{_advice_to_ignore(known)}"
         )
     return {word: known.get(word) or EventType(word, "", 1.0) for word in words}
 
