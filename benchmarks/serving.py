@@ -43,6 +43,37 @@ class Load(NamedTuple):
     failed: float
 
 
+@contextmanager
+def started(folder: Path, *command: object) -> Iterator[Server]:
+    """The command's last argument is the port."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("OPENBLAS_", "RECBLEND_"))}
+    with (folder / "log").open("a") as log:
+        process = subprocess.Popen([sys.executable, "-m", *map(str, command), str(port)], env=kept, stderr=log)
+    try:
+        with httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
+            while not _is_ready(client):
+                if process.poll() is not None:
+                    sys.exit((folder / "log").read_text())
+                time.sleep(0.1)
+            yield Server(process, client)
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def wrk(
+    server: Server, folder: Path, prefix: str = "/v1", writes: float = 0, seconds: int = 2, at_once: int = 0
+) -> Load:
+    """The folder has the files `users` and `items`, with an id on each line."""
+    options = ["-t1", f"-c{at_once or CONNECTIONS}", f"-d{seconds}s", "--timeout=10s"]
+    script = ["-s", Path(__file__).with_name("load.lua"), server.client.base_url]
+    arguments = ["--", prefix, writes, folder / "users", folder / "items"]
+    done = subprocess.run(list(map(str, ["wrk", *options, *script, *arguments])), capture_output=True, check=True)
+    return Load(*map(float, done.stdout.splitlines()[-1].split()))
+
+
 class Bench:
     def __init__(self, folder: Path, options: argparse.Namespace) -> None:
         self.folder, self.options, self.ratings = folder, options, REAL_RATINGS
@@ -58,44 +89,18 @@ class Bench:
         _recblend("train", self.ratings, *tables, "--model", name, "--output", self.folder / name, *options)
         return self.folder / name
 
-    @contextmanager
-    def started(self, *command: object) -> Iterator[Server]:
-        """The command's last argument is the port."""
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(("OPENBLAS_", "RECBLEND_"))}
-        with (self.folder / "log").open("a") as log:
-            process = subprocess.Popen([sys.executable, "-m", *map(str, command), str(port)], env=kept, stderr=log)
-        try:
-            with httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
-                while not _is_ready(client):
-                    if process.poll() is not None:
-                        sys.exit((self.folder / "log").read_text())
-                    time.sleep(0.1)
-                yield Server(process, client)
-        finally:
-            process.terminate()
-            process.wait()
-
     def served(self, model: Path):
-        return self.started("recblend", "serve", model, "--store", self.store_of(model), "--port")
+        return started(self.folder, "recblend", "serve", model, "--store", self.store_of(model), "--port")
 
     def store_of(self, model: Path) -> str:
         return self.options.store or f"{model}.sqlite"
-
-    def load(self, server: Server, prefix: str = "/v1", writes: float = 0, seconds: int = 2, at_once: int = 0) -> Load:
-        options = ["-t1", f"-c{at_once or CONNECTIONS}", f"-d{seconds}s", "--timeout=10s"]
-        script = ["-s", Path(__file__).with_name("load.lua"), server.client.base_url]
-        arguments = ["--", prefix, writes, self.folder / "users", self.folder / "items"]
-        done = subprocess.run(list(map(str, ["wrk", *options, *script, *arguments])), capture_output=True, check=True)
-        return Load(*map(float, done.stdout.splitlines()[-1].split()))
 
 
 def load(bench: Bench) -> None:
     als = bench.train("als")
     auto = Path(shutil.copy(bench.options.auto, bench.folder / "auto")) if bench.options.auto else bench.train("auto")
     with (
-        bench.started("benchmarks.wrapper", bench.ratings) as wrapper,
+        started(bench.folder, "benchmarks.wrapper", bench.ratings) as wrapper,
         bench.served(als) as quick,
         bench.served(auto) as best,
     ):
@@ -106,13 +111,18 @@ def load(bench: Bench) -> None:
         peer = 0.0
         for at_once, seconds in (1, 1), (CONNECTIONS, 2):
             # Contenders take turns, so that a slow spell of the machine falls on all of them.
-            rounds = [[bench.load(*one, 0, seconds, at_once) for one in contenders.values()] for _ in range(ROUNDS)]
+            rounds = [
+                [wrk(server, bench.folder, prefix, 0, seconds, at_once) for server, prefix in contenders.values()]
+                for _ in range(ROUNDS)
+            ]
             medians = [sorted(runs, key=lambda run: run.rate)[ROUNDS // 2] for runs in zip(*rounds, strict=True)]
             peer = max(run.rate for run in medians[:2])
             for name, run in zip(contenders, medians, strict=True):
                 _row(name, f"reads, {at_once} at once", run, peer)
         for name, server in ("als", quick), ("auto", best):
-            _row(f"recblend `{name}`", f"{WRITES:.0%} writes", bench.load(server, writes=WRITES, seconds=6), peer)
+            _row(
+                f"recblend `{name}`", f"{WRITES:.0%} writes", wrk(server, bench.folder, writes=WRITES, seconds=6), peer
+            )
         _swap(bench, quick, als)
         _memory(bench, quick, "reads", 0)
         _memory(bench, quick, "mixed requests", WRITES)
@@ -124,7 +134,7 @@ def _swap(bench: Bench, server: Server, model: Path) -> None:
         before = server.client.get("/v1/model").json()["loaded"]
         training = threads.submit(bench.train, "als", "--store", bench.store_of(model))
         while server.client.get("/v1/model").json()["loaded"] == before and len(runs) < 30:
-            runs.append(bench.load(server, writes=WRITES, seconds=3))
+            runs.append(wrk(server, bench.folder, writes=WRITES, seconds=3))
         training.result()
     requests, failed = sum(run.requests for run in runs), sum(run.failed for run in runs)
     outcome = "swapped" if len(runs) < 30 else "NOT swapped"
@@ -135,7 +145,7 @@ def _memory(bench: Bench, server: Server, kind: str, writes: float) -> None:
     readings, requests = [], 0.0
     for step in range(MEMORY_STEPS + 1):
         while requests < step * MEMORY_STEP:
-            requests += bench.load(server, writes=writes, seconds=1).requests
+            requests += wrk(server, bench.folder, writes=writes, seconds=1).requests
         readings.append(f"{psutil.Process(server.process.pid).memory_info().rss / 1e6:.0f} MB at {requests:,.0f}")
     print(f"\nResident memory over further {kind}: {', '.join(readings)}.", flush=True)
 

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
-from serving import history, launched, ok, post, until
+import pytest
+from serving import history, in_process, launched, ok, post, until
 
 import recblend as rb
 
@@ -61,6 +62,9 @@ def test_a_killed_server_keeps_its_events_and_a_stopped_one_finishes_its_request
             head = "POST /v1/events HTTP/1.1", "Host: localhost", "Content-Type: application/json", "Content-Length: 14"
             slow.sendall("\r\n".join([*head, "Expect: 100-continue", "", ""]).encode())
             assert b" 100 " in slow.recv(99)
+            for path in "/v1/events", "/v1/items":
+                with socket.create_connection(("127.0.0.1", client.base_url.port)) as abandoned:
+                    abandoned.sendall("\r\n".join([f"POST {path} HTTP/1.1", *head[1:], "", "{"]).encode())
             client.process.terminate()
             until(lambda: all(one.status != "LISTEN" for one in psutil.Process(client.process.pid).net_connections()))
             slow.sendall(b'{"events": []}')
@@ -68,6 +72,35 @@ def test_a_killed_server_keeps_its_events_and_a_stopped_one_finishes_its_request
         assert client.process.wait(60) == 0
         assert "Traceback" not in client.log()
     assert not list(tmp_path.glob("recblend-serve-*"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit the files of a running process")
+def test_a_full_disk_shows_in_the_health_until_there_is_room(clicked, tmp_path):
+    def store_is(state):
+        return ok(client.get("/healthz"))["store"] == state
+
+    with launched(tmp_path, "serve", clicked, "--port", 0, "--keep-alive", 1) as client:
+        server = psutil.Process(client.process.pid)
+        usual = server.rlimit(psutil.RLIMIT_FSIZE)
+        server.rlimit(psutil.RLIMIT_FSIZE, (100_000, usual[1]))
+        events = [{"user": "u" * 100, "item": 101}] * 100
+        until(lambda: post(client, *events).status_code == 503)
+        with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=10) as idle:
+            idle.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert b'"store":"down"' in idle.makefile("rb").read()  # It ends when the keep-alive does.
+        assert store_is("down") and "recblend_store_up 0.0" in client.get("/metrics").text
+        server.rlimit(psutil.RLIMIT_FSIZE, usual)
+        until(lambda: store_is("up"))
+        ok(post(client, *events))
+
+
+def test_a_model_under_a_new_name_is_not_served_with_an_empty_store(clicked, tmp_path):
+    with in_process(clicked, f"{clicked}.sqlite") as client:
+        ok(client.delete("/v1/users/1"))
+    command = [sys.executable, "-m", "recblend", "serve", shutil.copy(clicked, tmp_path / "v2"), "--port", "0"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, f"Give --store {clicked}.sqlite" in done.stderr) == (2, True)
+    assert not list(tmp_path.glob("v2.*"))
 
 
 def test_a_file_that_is_no_model_is_one_message(files):
