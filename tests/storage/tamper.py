@@ -1,7 +1,7 @@
 """Writes well-formed model files that are each wrong in one way, then loads and uses them.
 
 A test runs this in a process of its own, because a kernel that reads out of bounds may kill it. Each line of output
-is a fault tried and its fate. With NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR, such reads raise instead.
+is a fault tried and its fate. With NUMBA_BOUNDSCHECK=1, such reads raise instead.
 """
 
 import os
