@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 ROWS_ON_A_TERMINAL = 1000
 
 
-def check_table_output(output: Path | None, inputs: Iterable[Path | None]) -> None:
+def check_table_output(output: Path | None, inputs: Iterable[Path | str | None]) -> None:
     if output is not None:
         table_writer(output)
         check_output(output, inputs)

@@ -80,7 +80,7 @@ class Audiences:
 
         if block(0, 1) is None:
             return None
-        return np.concatenate(run_blocks(block, self.data.n_users, USERS_A_BLOCK)).T  # type: ignore[arg-type]
+        return np.concatenate(run_blocks(block, self.data.n_users, USERS_A_BLOCK)).T
 
     def _by_neighbours(self, items: Ints) -> tuple[Floats, Flags]:
         """Each user's recent interest in the item and in those most like it. Unlike scores, that compares across

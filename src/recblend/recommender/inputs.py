@@ -85,10 +85,10 @@ def users_of(data: Dataset, users: Any, history: Any, given: list[GivenItems], r
         return _visitors(data, history, reading)
     if users is None and not given:
         return Users(data.users.values, np.arange(data.n_users, dtype=np.int32), data.histories, data.log)
-    if users is not None:
-        ids = ids_in(users, "user", reading)
-    elif (ids := next((one.users for one in given if one.users is not None), None)) is None:
+    named = [one.users for one in given if one.users is not None]
+    if users is None and not named:
         return _one_visitor(data, [], None, reading)
+    ids = named[0] if users is None else ids_in(users, "user", reading)
     ids = ids.unique(maintain_order=True) if len(ids) > 1 else ids
     positions = data.users.find(ids)
     if not given:

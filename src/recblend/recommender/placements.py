@@ -75,14 +75,13 @@ def ranker_for(placement: Placement, scorer: Scorer, name: str, data: Dataset, p
             return Ranker(scorer, name, popular)
         case "similar":
             alike, source = alike_scorer(scorer, name, data)
-            return Ranker(Personalised(alike, [(_taste(scorer), TASTE_IN_SIMILAR)]), source, popular)
+            return Ranker(Personalised(alike, _taste(scorer, TASTE_IN_SIMILAR)), source, popular)
         case "bought-together" | "basket" if has_learned:
             has_baskets = data.events.baskets is not None or data.anonymous.baskets is not None
             return Ranker(scorer, name if has_baskets else FALLBACK + Baskets.of(data).grouping, popular)
         case "bought-together" | "basket":
             together, source = _together(data)
-            lifts = [(_taste(scorer), TASTE_IN_TOGETHER)]
-            lifts += [(_habit(data), HABIT_IN_TOGETHER)] if buys_again(data) else []
+            lifts = _taste(scorer, TASTE_IN_TOGETHER) + _habit(data, HABIT_IN_TOGETHER)
             return Ranker(Personalised(together, lifts), source, popular)
         case "buy-again" if has_learned and buys_again(data):
             return Ranker(scorer, name, popular)
@@ -126,20 +125,20 @@ class ByContext(Scorer):
         return [Explanation.whole(self._signal, self._kind, score) for score in self.score(query, items)[0].tolist()]
 
 
-type Lift = Callable[[Queries], Floats]  # from 0 to 1, for each query and item
+type Lift = Callable[[Queries], Floats]  # for each query and item, the share by which its score rises
 
 
 class Personalised(Scorer):
     """Raises each score by a share of itself, so the scale does not matter and a cold user's scores do not change."""
 
-    def __init__(self, main: Scorer, lifts: list[tuple[Lift, float]]) -> None:
+    def __init__(self, main: Scorer, lifts: list[Lift]) -> None:
         self._main, self._lifts = main, lifts
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         scores = self._main.score(queries)
         if len(rows := np.flatnonzero(queries.histories.lengths).astype(np.int32)):
             known = queries if len(rows) == len(queries) else queries.take(rows)
-            scores[rows] += np.abs(scores[rows]) * sum(np.float32(most) * lift(known) for lift, most in self._lifts)
+            scores[rows] += np.abs(scores[rows]) * sum(lift(known) for lift in self._lifts)
         return picked(scores, items)
 
     def explain(self, query: Queries, item: int) -> Explanation:
@@ -184,20 +183,24 @@ def _recent_purchases(data: Dataset, queries: Queries) -> Floats:
     return totals
 
 
-def _taste(scorer: Scorer) -> Lift:
+def _is_personal(scorer: Scorer) -> bool:
+    return not isinstance(scorer, Tally | Biases)
+
+
+def _taste(scorer: Scorer, most: float) -> list[Lift]:
     def lift(queries: Queries) -> Floats:
-        scores = scorer.score(replace(queries, placement="for-you", context=None))
-        return np.nan_to_num(Normalised.of(scores, "standard").values / np.float32(FULL_TASTE)).clip(0, 1)
+        scores = Normalised.of(scorer.score(replace(queries, placement="for-you", context=None)), "standard").values
+        return np.nan_to_num(scores).clip(0, FULL_TASTE) * np.float32(most / FULL_TASTE)
 
-    return lift
+    return [lift] if _is_personal(scorer) else []
 
 
-def _habit(data: Dataset) -> Lift:
+def _habit(data: Dataset, most: float) -> list[Lift]:
     def lift(queries: Queries) -> Floats:
         recent = _recent_purchases(data, queries)
-        return recent / (recent + 1)
+        return np.float32(most) * recent / (recent + 1)
 
-    return lift
+    return [lift] if buys_again(data) else []
 
 
 def _together(data: Dataset) -> tuple[Scorer, str]:
@@ -213,7 +216,7 @@ def _together(data: Dataset) -> tuple[Scorer, str]:
 
 def alike_scorer(scorer: Scorer, name: str, data: Dataset) -> tuple[Scorer, str]:
     """A model that is the same for everybody has no idea of likeness, so content or company stands in."""
-    if not isinstance(scorer, Tally | Biases):
+    if _is_personal(scorer):
         kind: Kind = "content" if name.startswith("content") else "collaborative"
         return ByContext(name, kind, partial(_mean_likeness, scorer)), name
     if data.catalogue.has_content:

@@ -160,7 +160,7 @@ def _type_of(values: pl.Series) -> str:
     if values.dtype.is_numeric():
         return "numbers"
     names = {pl.Boolean: "true or false", pl.Datetime: "dates", pl.Duration: "intervals", pl.List: "lists"}
-    return (names | {pl.Null: "nothing"}).get(values.dtype.base_type(), "text")  # type: ignore[arg-type]
+    return (names | {pl.Null: "nothing"}).get(values.dtype.base_type(), "text")
 
 
 def _number(text: str) -> int | float:

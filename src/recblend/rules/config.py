@@ -78,7 +78,7 @@ class Config:
             return PlacementSpec(name, named.kind, named.rules + rules, named.k)
         if name not in BUILT_IN:
             raise SettingError(f"There is no placement {name!r}. The placements are: {', '.join(self.names)}.")
-        return PlacementSpec(name, name, rules)  # type: ignore[arg-type]
+        return PlacementSpec(name, name, rules)
 
     def check(self, data: Dataset) -> None:
         """Raises if a rule does not suit this data, as when it names a column that is not there."""

@@ -25,7 +25,8 @@ from recblend.scoring.topk import CELLS_A_BLOCK, Lists, every_item
 
 SPARE_FOR_CAPS = 3  # times the places to fill: enough for most lists at the first try
 DEEPER = 8  # times as far down the ranking at each further try
-NO_CAPS = Caps(np.zeros(1, np.int64), *np.empty((3, 0), np.int32))
+NO_ITEMS = np.empty(0, np.int32)
+NO_CAPS = Caps(np.zeros(1, np.int64), NO_ITEMS, NO_ITEMS, NO_ITEMS)
 
 
 def rule_names(rules: Rules) -> list[str]:
@@ -70,9 +71,9 @@ class Arranger:
         ranked = self._boosted(lists, has_more)
         if rules.diversity:
             ranked = self._diversified(ranked, POOL if rules.caps else self._places(shown), rules.diversity)
-        earlier = (np.zeros(height + 1, np.int64), NO_CAPS.groups) if shown is None else (shown.indptr, shown.items)
+        bounds, earlier = (np.zeros(height + 1, np.int64), NO_ITEMS) if shown is None else (shown.indptr, shown.items)
         allowed = every_item(n_items) if queries.allowed is None else queries.allowed
-        arranged, is_uncertain = filled(ranked, self.k, *self._pins(queries), *earlier, self._caps(), allowed)
+        arranged, is_uncertain = filled(ranked, self.k, *self._pins(queries), bounds, earlier, self._caps(), allowed)
         if rules.diversity:
             is_uncertain |= np.count_nonzero(ranked.items >= 0, axis=1) < POOL
         return arranged, is_uncertain & has_more
