@@ -6,16 +6,17 @@ checksum of what the files held, and gives way only to a file that was saved lat
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any
 
 import numpy as np
 import polars as pl
 from xxhash import xxh32_intdigest
 
-from recblend.arrays import Flags
+from recblend.arrays import Flags, Ints
 from recblend.data.content.cells import spelled
 from recblend.data.dataset import Dataset
-from recblend.data.ids import Ids
+from recblend.data.ids import FEW, Ids
 from recblend.server.store.rows import IN_CATALOGUE, OUTDATED, Change, Origin
 
 type Puts = dict[str, dict[str, Any]]  # for each id, its columns
@@ -38,7 +39,7 @@ class Files:
 
     def cells(self, ids: Sequence[str], names: Iterable[str]) -> dict[str, list[Any]]:
         """Each named column that the files have, with None for an unknown id."""
-        positions = self.ids.find(pl.Series(ids, dtype=pl.String))
+        positions = positions_of(self.ids, ids)
         rows = pl.Series(positions).replace(-1, None)
         found = {name: spelled(name, self.table.columns) for name in names}
         cells = {name: self.table[own].gather(rows).to_list() for name, own in found.items() if own}
@@ -48,6 +49,11 @@ class Files:
 
     def are_later_than(self, position: int) -> bool:
         return self.saved is None or self.saved * 1e6 > position
+
+
+def positions_of(known: Ids, ids: Iterable[str]) -> Ints:
+    """In runs that `Ids` looks up one by one. For more it would build a table of the whole catalogue each time."""
+    return np.concatenate([np.empty(0, np.int32), *map(known.find, batched(ids, FEW, strict=False))])
 
 
 def origins_for(puts: Puts, files: Files) -> list[dict[str, Origin]]:

@@ -16,7 +16,7 @@ from recblend.data.updating import updated
 from recblend.errors import DataError, LimitError, RecblendError
 from recblend.server.logs import log
 from recblend.server.messages import MAX_COLUMNS
-from recblend.server.precedence import Files, Puts, origins_for
+from recblend.server.precedence import Files, Puts, origins_for, positions_of
 from recblend.server.store.rows import Change, Kind
 
 # For a known item, a column of these kinds changes in the table alone. Its content follows at the next training.
@@ -91,8 +91,8 @@ def with_item_puts(data: Dataset, puts: Puts) -> Dataset:
     kinds, names = data.catalogue.kinds, {name for facts in puts.values() for name in facts}
     content = [name for name in names if kinds.get(spelled(name, list(kinds)) or "", "ignore") not in QUICK_KINDS]
     quick_names = names - set(content)
-    present = Files.of(data, "item").cells(list(puts), content)
-    positions = data.items.find(list(puts))
+    present = Files.of(data, "item").cells(list(puts), content) if content else {}
+    positions = positions_of(data.items, puts)
     is_listable = (positions >= 0) & (data.catalogued is None or data.catalogued[positions])
     quick: Puts = {}
     slow: Puts = {}
@@ -107,7 +107,7 @@ def with_item_puts(data: Dataset, puts: Puts) -> Dataset:
         data = updated(data, None, facts_of(slow))
     catalogue = data.catalogue
     for table in facts_of(quick)[1:]:
-        catalogue = catalogue.with_cells(data.items.find(table.ids), table.columns)
+        catalogue = catalogue.with_cells(positions_of(data.items, table.ids.to_list()), table.columns)
     return _with_table_of(data, catalogue)
 
 
