@@ -186,6 +186,7 @@ def test_pitfall_12_13_what_everybody_disliked_is_not_recommended(name, kind):
     events, items, users = frames(kind)
     column, worst = ("rating", 1.0) if kind == "everything" else ("quantity", -1)
     flop = events.unique("user", keep="last", maintain_order=True).with_columns(pl.lit(worst).alias(column), item=999)
+    items = pl.concat([items, pl.DataFrame({"item": [999]})], how="diagonal_relaxed")
     rec = rb.train(rb.load(pl.concat([events, flop], how="vertical_relaxed"), items, users), EVERY_MODEL[name])
     fans = rec.recommend(history=events.filter(pl.col("user") <= 40).with_columns(pl.col("user") + 1000), k=10)
     assert (fans["item"] == 999).sum() <= 2  # By chance it would be in 8 of these lists.

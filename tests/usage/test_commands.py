@@ -145,7 +145,7 @@ def test_a_mistake_is_one_message_and_exit_code_2(run, line, cause):
     printed = run(line, 2)
     *notes, message = printed.err.splitlines()
     assert printed.out == "" and message.startswith("Error: ") and cause in message
-    assert all(note.startswith("Read ") for note in notes) and not Path("m").exists()
+    assert all(note.startswith(("Read ", "Columns: ")) for note in notes) and not Path("m").exists()
 
 
 @pytest.mark.parametrize("line", ["train ratings.csv", "recommend films.recblend -k many", "recomend", "similar"])
