@@ -81,6 +81,16 @@ def test_cells_of_a_catalogue_get_their_types(write):
     assert table.rows() == [("Jo's & Al", None, True, date(2024, 1, 31)), ("R&D", 12, False, None)]
 
 
+def test_placeholders_in_a_catalogue_are_empty_cells(write, notes):
+    text = "item,year,price,brand,stock,tags\n1,0,-999,N/A,-1,{}\n"
+    text += "".join(f'{n},{1990 + n},{n},NA,{n},"{{a,""b c""}}"\n' for n in range(2, 6))
+    assert read_facts(write(text), "item").columns.rows()[:2] == [
+        (None, None, None, -1, []),
+        (1992, 2, "NA", 2, ["a", "b c"]),
+    ]
+    assert "-999 in 'price'" in notes()
+
+
 def test_dates_in_doubt_stay_text(write, notes):
     assert read_facts(write("item,added\n1,01/02/2024\n"), "item").columns.item() == "01/02/2024"
     assert "--day-first" in notes()

@@ -42,6 +42,10 @@ MATRICES = {
         lines([["user", *TITLES, "Total", "remark"], *([*row, 30, "fine"] for row in LABELLED), ["Total", *[60] * 7]]),
         rated(USERS, TITLES),
     ),
+    "no corner, as R writes it": (
+        lines([TITLES, *([user, *(cell or "NA" for cell in row)] for user, row in zip(USERS, GRID, strict=True))], " "),
+        rated(USERS, TITLES),
+    ),
     "items by users": (
         lines([["movieId", *USERS], *zip(NUMBERS, *BLANKS, strict=True)]),
         rated(USERS, NUMBERS),
@@ -103,6 +107,11 @@ LISTS = {
     "a cell with bars": "user,item\n" + "".join(f"{user},{lines([items], '|')}" for user, items in ITEMS.items()),
     "a cell with brackets": "user,item_ids\n" + "".join(f'{user},"{items}"\n' for user, items in ITEMS.items()),
     "JSON Lines": lines([json.dumps({"user": user, "products": items})] for user, items in ITEMS.items()),
+    "dicts as Python prints them": lines(
+        [{"user": user, "items": [{"id": one} for one in items]}] for user, items in ITEMS.items()
+    ),
+    "such dicts in a cell": "user,items\n"
+    + lines((user, f'"{[{"sku": one} for one in items]}"') for user, items in ITEMS.items()),
     "a key for each user": json.dumps(ITEMS),
 }
 
@@ -110,6 +119,16 @@ LISTS = {
 @pytest.mark.parametrize("form", LISTS)
 def test_a_user_and_their_items(form, write, pairs):
     assert {(int(user), item): value for (user, item), value in pairs(write(LISTS[form])).items()} == PAIRS
+
+
+def test_a_count_in_front_of_a_list_is_no_item(write, pairs):
+    text = lines(([len(items), *items] for items in ITEMS.values()), " ")
+    assert pairs(write(text)) == {(user + 1, item): 1 for user, item in PAIRS}
+
+
+def test_blocks_under_an_items_id(write, pairs):
+    text = "7:\n100,3,2005-09-06\n101,5,2005-09-07\n8:\n100,4,2005-09-08\n"
+    assert pairs(write(text)) == {(100, 7): 3, (101, 7): 5, (100, 8): 4}
 
 
 def test_lists_of_one_length_hold_no_ratings(write, pairs):
@@ -138,6 +157,7 @@ def test_orders_with_nested_lines(write, pairs):
 
 def test_lists_side_by_side_and_the_line_of_a_fault(write, pairs):
     assert pairs(write("user,items,ratings\n1,a|b,4|2\n2,a,5\n")) == {(1, "a"): 4, (1, "b"): 2, (2, "a"): 5}
+    assert pairs({"user": [1], "item": [["a", "b"]], "rating": [[4, 2]]}) == {(1, "a"): 4, (1, "b"): 2}
     with pytest.raises(rb.DataError, match="line 3, column 'rating': 'x'"):
         rb.load(write("user,items,ratings\n1,a|b,4|2\n2,a|b,5|x\n"))
 
@@ -173,6 +193,10 @@ def test_merged_cells_are_filled_and_guests_are_not(write, pairs):
     assert pairs(write(lines([("user", "item"), *with_guests]))) == PAIRS
 
 
+def test_a_guest_who_takes_the_same_item_stays_a_guest(write, pairs):
+    assert pairs(write("user,email,item\nann,a@x,b\nbob,b@x,a\n,,a\n")) == {("ann", "b"): 1, ("bob", "a"): 1}
+
+
 def test_rows_of_properties_become_columns(write, notes):
     text = "timestamp,itemid,property,value\n20,1,price,5\n10,1,price,9\n10,1,tag,a\n10,1,tag,b\n10,2,price,7\n"
     facts = read_facts(write(text), "item")
@@ -182,9 +206,11 @@ def test_rows_of_properties_become_columns(write, notes):
     )
 
 
-def test_items_that_share_no_property_have_nothing_in_common(write, notes):
+@pytest.mark.parametrize("header", [[("id", "feature", "value")], []])
+def test_items_that_share_no_property_have_nothing_in_common(header, write, notes):
     rows = [(item, name, f"{name}{item % 2}") for item in range(8) for name in ("genre", "maker")]
-    data = rb.load({"user": [1] * 8, "item": range(8)}, write(lines([("id", "feature", "value"), *rows])))
+    data = rb.load({"user": [1] * 8, "item": range(8)}, write(lines([*header, *rows])))
+    assert data.catalogue.table.columns == ["genre", "maker"]
     features = data.catalogue.features.dense()
     assert (features @ features[0] > 0).tolist() == [True, False] * 4
 

@@ -55,6 +55,10 @@ def kind_by_values(name: str, cells: pl.DataFrame) -> str:
     return _kind(words_in_name(name), _sample(cells), cells)
 
 
+def is_rule_name(name: str) -> bool:
+    return bool(re.search(RULE_NAMES, words_in_name(name)))
+
+
 def is_id_name(name: str) -> bool:
     return bool(re.search(ID_NAMES, words_in_name(name)))
 
@@ -73,7 +77,7 @@ def separator_of(cells: pl.DataFrame, kind: str) -> str:
 
 def _serves_rules(name: str, kind: str, sample: pl.DataFrame) -> bool:
     is_state = kind in ("number", "flag") or (kind == "category" and sample["value"].n_unique() <= 5)
-    return is_state and bool(re.search(RULE_NAMES, words_in_name(name)))
+    return is_state and is_rule_name(name)
 
 
 def _sample(cells: pl.DataFrame) -> pl.DataFrame:

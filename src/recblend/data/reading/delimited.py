@@ -21,6 +21,7 @@ UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take one character
 SEPARATORS = {"::": "'::'", "\t": "tabs", ";": "semicolons", ",": "commas", "|": "'|'", " ": "spaces"}
 # Quotes within a cell are doubled; some databases put a backslash before them; and some writers never quote.
 QUOTINGS: tuple[dict[str, Any], ...] = ({}, {"escapechar": "\\"}, {"quoting": csv.QUOTE_NONE})
+HEADING = re.compile(rb"\d+:\n[^,\n]+,")
 SAMPLE_BYTES = 1 << 20
 ROWS_A_BATCH = 50_000
 
@@ -66,6 +67,9 @@ def read_delimited(text: bytes, name: str, reading: Reading, is_log: bool) -> Ta
     """From UTF-8. Cells stay text, so that `007` and `7` can be told apart."""
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if is_log and HEADING.match(text):
+        table = read_delimited(_with_headings_as_cells(text), name, reading, is_log)
+        return table.rewritten(table.cells, note="each id that heads a block, as in '7:', was taken as column 2")
     top = b"\n".join(text[:SAMPLE_BYTES].split(b"\n", 5 * SAMPLE_ROWS)[: 5 * SAMPLE_ROWS]).decode(errors="ignore")
     dialects = [Dialect.of(top, mark, reading) for mark in SEPARATORS if mark in top or mark == ","]
     dialect = max(dialects, key=lambda dialect: dialect.fit)
@@ -84,6 +88,15 @@ def read_delimited(text: bytes, name: str, reading: Reading, is_log: bool) -> Ta
         name, form, cells, named, True, dialect.separator, "line", dialect.lines_above + 1, dialect.header.notes
     )
     return with_broken_rows_mended(table, text, _mark(dialect.separator))
+
+
+def _with_headings_as_cells(text: bytes) -> bytes:
+    """For blocks of rows, each under a line with its id. The id goes second, where a log has its item."""
+    lines = pl.Series(text.decode().split("\n"))
+    headings = lines.str.extract(r"^(\d+):$")
+    first, rest = lines.str.splitn(",", 2).struct.unnest()
+    rows = first + "," + headings.forward_fill() + "," + rest
+    return rows.fill_null(lines.set(headings.is_not_null(), "")).str.join("\n").item().encode()
 
 
 def _separator_of_lists(top: str, dialects: list[Dialect], reading: Reading) -> str | None:

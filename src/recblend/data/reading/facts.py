@@ -8,6 +8,8 @@ from typing import Any, Literal
 import polars as pl
 
 from recblend.data.catalogue import Facts
+from recblend.data.content.kinds import is_rule_name
+from recblend.data.content.values import as_lists
 from recblend.data.ids import as_numbers
 from recblend.data.reading.events import Events
 from recblend.data.reading.keys import KEPT_AS_TEXT, tidy_keys
@@ -31,6 +33,23 @@ ENTITY = r"&(amp;)*(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z]\w{1,31});"
 DAY = r"^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})([ T]|$)"
 DATE_NAMES = r"date|^(added|created|released|published|launched)(at|on)?$"
 SPREADSHEET_DAY = r"^[345]\d{4}([.,]\d+)?$"  # 1982 to 2064
+# "NA" and "None" are not among them, since they may be a region or a size.
+NO_VALUE = [
+    "",
+    r"\N",
+    "NULL",
+    "null",
+    "(null)",
+    "[null]",
+    "(not set)",
+    "undefined",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "NaN",
+]
+SQL_ARRAY = r"^\{[^:]*\}$"
 FEWEST_FLAGS = 4
 STEADY = 0.8  # of the way from chance to full agreement among an item's rows
 JUDGED_ROWS, FEWEST_PAIRS = 200_000, 6
@@ -81,6 +100,7 @@ def _without_feedback(rows: Rows, reading: Reading) -> Rows:
 
 def facts_of(rows: Rows, role: Subject, reading: Reading) -> Facts:
     columns = [_typed(rows, column, reading) for column in rows.others if column.count() or not _is_nameless(column)]
+    columns = [_without_sentinel(rows, column) for column in columns]
     if not rows.tables[0].is_named:
         columns = _with_names(columns, role, has_authors=len(rows.roles) > 1)
     elif columns and _is_row_number(columns[0]):
@@ -122,11 +142,13 @@ def _typed(rows: Rows, column: pl.Series, reading: Reading) -> pl.Series:
     if column.dtype != pl.String:
         return column
     texts = _unescaped(column).str.replace_all("\N{NO-BREAK SPACE}", " ").str.strip_chars(" \t\r\n\0")
-    texts = texts.str.normalize("NFC").str.replace(KEPT_AS_TEXT, "${1}${2}").replace(["", r"\N", "NULL"], None)
+    texts = texts.str.normalize("NFC").str.replace(KEPT_AS_TEXT, "${1}${2}").replace(NO_VALUE, None)
     top = texts.drop_nulls().head(SAMPLE_ROWS)
     top = top.filter(~is_missing(top))
     if not (rows.tables[0].is_text or rows.tables[0].may_spell_numbers) or doubt(column.name, "item"):
         return texts
+    if len(top) and top.str.contains(SQL_ARRAY).all() and top.str.contains(r"[^-+\d.,eE{} ]").any():
+        return as_lists(texts.str.replace(r"^\{(.*)\}$", "[${1}]"), ",")
     if len(top) and top.str.contains(DAY).all():
         return dates_in(rows, texts, reading)
     if re.search(DATE_NAMES, key(column.name)) and len(top) and top.str.contains(SPREADSHEET_DAY).all():
@@ -140,6 +162,18 @@ def _typed(rows: Rows, column: pl.Series, reading: Reading) -> pl.Series:
         if numbers.count() == filled.count():
             return numbers.alias(column.name)
     return texts
+
+
+def _without_sentinel(rows: Rows, column: pl.Series) -> pl.Series:
+    """A -1 or -999 below numbers that are never negative stands for none, as does a 0 below years."""
+    if not column.dtype.is_numeric() or is_rule_name(column.name) or column.min() not in (0, -1, -9, -99, -999, -9999):
+        return column
+    low, *rest = column.drop_nulls().unique().sort()
+    are_years = len(rest) > 2 and 1000 < rest[0] < rest[-1] < 2200 and column.dtype.is_integer()
+    if not (are_years or (low < 0 and len(rest) > 2 and rest[0] >= 0 and rest[-1] > 2)):
+        return column
+    rows.note(f"{low:g} in {column.name!r} is taken to mean that the number is missing.")
+    return column.set((column == low).fill_null(False), None)
 
 
 def _unescaped(texts: pl.Series) -> pl.Series:

@@ -22,7 +22,7 @@ from recblend.memory import require_memory
 COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 ZIP, OLD_EXCEL, SQLITE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"SQLite format 3\0"
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")  # whose sheets may be named like a query
-JSON_START = re.compile(rb'^\s*(\[\s*)?\{\s*"[^"]', re.MULTILINE)
+JSON_START = re.compile(rb"""^\s*(\[\s*)?\{(\s*"[^"]|u?'\w+':)""", re.MULTILINE)
 CHECKED_FROM_BYTES = 1 << 28
 MEMORY_PER_BYTE = 3
 FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet, Arrow, Excel and SQLite"

@@ -13,9 +13,26 @@ from recblend.data.reading.table import Table
 from recblend.errors import DataError
 
 SECOND_RECORD = re.compile(rb"\}\s*\{\s*\"")
+PYTHON_TOKEN = re.compile(r"""u?'((?:[^'\\]|\\.)*)'|u?"((?:[^"\\]|\\.)*)"|\b(True|False|None|nan)\b""")
+PYTHON_WORDS = {"True": "true", "False": "false", "None": "null", "nan": "null"}
+
+
+def from_python(text: str) -> str:
+    """JSON, from dicts and lists as Python prints them. Nothing is evaluated."""
+
+    def respelled(token: re.Match[str]) -> str:
+        if token[3]:
+            return PYTHON_WORDS[token[3]]
+        escaped = token[1] if token[1] is not None else token[2]
+        plain = escaped.encode("latin-1", "backslashreplace").decode("unicode_escape", "replace")
+        return json.dumps(plain, ensure_ascii=False)
+
+    return PYTHON_TOKEN.sub(respelled, text)
 
 
 def read_json(text: bytes, name: str) -> Table:
+    if re.match(rb"[\s\[]*\{u?'", text):
+        text = from_python(text.decode()).encode(errors="replace")
     is_array = text[:100].lstrip().startswith(b"[")
     if not is_array and not SECOND_RECORD.search(text):
         return _read_object(text, name)

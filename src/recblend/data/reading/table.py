@@ -68,6 +68,9 @@ class Header:
         rows = [(place, [cell.strip() for cell in row]) for place, row in enumerate(grid) if "".join(row).strip()]
         if not rows:
             return cls(None, 0, 0)
+        if _lacks_corner(rows[0][1], [cells for _, cells in rows[1:]]):
+            names = ["", *rows[0][1]]
+            return cls(names, rows[0][0] + 1, len(names), _known_roles(names, reading, is_first=True))
         usual = _usual([_filled_width(cells) for _, cells in rows])
         marks = [
             (known, _filled_width(cells) >= (usual if above else min(usual, 2)), -above)
@@ -168,6 +171,17 @@ def _known_roles(cells: list[str], reading: Reading, is_first: bool) -> int:
         return 0
     is_data = len(roles) == 1 and not chosen and re.search(r"\d", cells[0] if is_first else "".join(cells))
     return 0 if is_data else len(roles)
+
+
+def _lacks_corner(first: list[str], rest: list[list[str]]) -> bool:
+    """R writes a name in front of each row, and no header for it."""
+    if len(first) < 2 or len(rest) < 5 or not all(first) or any(len(row) != len(first) + 1 for row in rest):
+        return False
+    labels = [row[0] for row in rest]
+    if roles_among(first) & {"user", "item", "id"}:
+        return labels == [str(number) for number in range(1, len(rest) + 1)] and all(row[-1] for row in rest)
+    holds_figures = all(FIGURES.fullmatch(cell) or cell == "NA" for row in rest for cell in row[1:])
+    return len(first) > 2 and holds_figures and len(set(labels)) == len(labels) and not FIGURES.fullmatch(first[0])
 
 
 def _is_name(choice: str | int) -> bool:

@@ -18,7 +18,7 @@ def filled_down(table: Table) -> Table:
     if not any(0 < column.null_count() < len(top) for column in top):
         return table
     keys = [name for name in top.columns[:KEYS_TRIED] if _may_be_key(top[name])]
-    fits = {key: marked.sum() for key in keys if _shared_fields(top, marked := _continuing_rows(top, key))}
+    fits = {key: marked.sum() for key in keys if _explains_gaps(top, key, marked := _continuing_rows(top, key))}
     if not fits:
         return table
     cells, rows = _without_empty_rows(table.cells)
@@ -55,6 +55,14 @@ def _continuing_rows(cells: pl.DataFrame, name: str) -> pl.Series:
     repeats = (key == key.shift()).fill_null(False)
     stays_together = key.n_unique() >= NEARLY_ALL * (key.count() - int(repeats.sum()))
     return repeats & stays_together
+
+
+def _explains_gaps(cells: pl.DataFrame, key: str, continues: pl.Series) -> bool:
+    """A guest's row may repeat the row above by chance, so only what could be an order hands its user down."""
+    shared, roles = _shared_fields(cells, continues), roles_among([key])
+    if "user" not in roles_among(shared) or roles & {"user", "basket", "session"}:
+        return bool(shared)
+    return not roles & {"item", "time"} and (key == cells.columns[0] or continues.sum() >= FEWEST_ROWS)
 
 
 def _shared_fields(cells: pl.DataFrame, continues: pl.Series) -> list[str]:

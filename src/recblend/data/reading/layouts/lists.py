@@ -13,7 +13,7 @@ from recblend.data.reading.options import ROLES, Reading
 from recblend.data.reading.table import SAMPLE_ROWS, Table, counted, distinct_names, top_texts
 
 LIST_NAMES = r"(click|view|purchase|watch|user)?(history|sequence|seq)|basket|cart|playlist|(order)?lines|line(item)?s"
-CODE = r"^[\w:/-]*\d[\w:/-]*$"
+CODE = r"^[\w:./-]*\d[\w:./-]*$"
 RATED = r"^(.+):(-?\d{1,2}(?:\.\d+)?)$"  # item:rating
 FEWEST_ROWS = 8  # from which rows of one length can be told from events
 
@@ -34,7 +34,10 @@ def with_cells_as_items(table: Table, reading: Reading) -> Table | None:
         return None
     numbered = rows.to_frame("cells").with_row_index("row").filter(pl.col("cells").list.len() > 0)
     firsts = numbered["cells"].list.first()
-    if reading.layout == "baskets" or (reading.layout is None and _start_with_items(numbered["cells"])):
+    if reading.layout is None and (as_text(firsts) == (numbered["cells"].list.len() - 1).cast(pl.String)).all():
+        events = numbered.select("row", user=pl.col("row") + 1, item=pl.col("cells").list.slice(1))
+        note = "read each row as a count and then one user's items, with users numbered from 1"
+    elif reading.layout == "baskets" or (reading.layout is None and _start_with_items(numbered["cells"])):
         events = numbered.select("row", basket=pl.col("row") + 1, item="cells")
         note = "read each row as a basket of items. If it starts with its user, say --layout lists"
     else:
@@ -55,7 +58,8 @@ def with_lists_as_rows(table: Table, reading: Reading) -> Table:
     if items is None:
         return table
     lengths = items.list.len().fill_null(0)
-    beside = [_members(column, is_plural=True) for column in table.cells.drop(items.name) if _runs_beside(column)]
+    others = table.cells.drop(items.name)
+    beside = [_members(column, is_plural=True) for column in others if _runs_beside(column)]
     lists = [items, *(one for one in beside if one is not None and one.list.len().fill_null(0).equals(lengths))]
     rows = pl.int_range(len(lengths), eager=True).repeat_by(lengths).filter(lengths > 0).explode()
     cells = table.cells.drop(one.name for one in lists)[rows] if table.cells.width > len(lists) else pl.DataFrame()
@@ -133,21 +137,23 @@ def _item_lists(table: Table, reading: Reading) -> pl.Series | None:
     named = named or (list(filter(_is_item, cells.columns)) if table.is_named else cells.columns[1:2])
     if named:
         return _members(cells[named[0]], is_plural=_is_plural(named[0]) or reading.layout == "lists")
-    for column in cells if table.is_named else ():
-        column = decoded(column, '[{"')
+    columns = [decoded(column, "[{") for column in cells] if table.is_named else []
+    for column in columns:
         holds_items = _is_plural(column.name) or any(map(_is_item, _fields(column)))
         if holds_items and (lists := _members(column, is_plural=True)) is not None:
             return lists
-    return None
+    # The item must be among the fields of the only objects, under a name that an option has to give.
+    objects = [column for column in columns if _fields(column)]
+    return objects[0] if len(objects) == 1 and not roles_among(cells.columns) & {"item", "id"} else None
 
 
 def _members(column: pl.Series, is_plural: bool) -> pl.Series | None:
     """A title may hold commas and spaces, so under a singular name only lists of codes are split."""
-    column = decoded(column, '[{"')
+    column = decoded(column, "[{")
     if column.dtype.is_nested():
         return column.arr.to_list() if column.dtype == pl.Array else column if column.dtype == pl.List else None
     top = top_texts(column)
-    if column.dtype != pl.String or top.is_empty():
+    if column.dtype != pl.String or top.is_empty() or top.str.starts_with("[{").any():
         return None
     if top.str.contains(r"^\[.*\]$").all() or (top.str.contains(r"^\{[^:]*\}$").all() and top.str.contains(",").any()):
         separator = "," if top.str.contains(",").any() else " "
@@ -165,8 +171,11 @@ def _members(column: pl.Series, is_plural: bool) -> pl.Series | None:
 
 
 def _runs_beside(column: pl.Series) -> bool:
-    singular = _singular(column.name)
-    return singular != column.name and bool(roles_among([singular]) & {"rating", "count", "event", "time"})
+    """Whether a column may hold a member for each item. A time or a number with spaces in it does not."""
+    if column.dtype.is_nested() or top_texts(column).str.starts_with("[").any():
+        return True
+    roles = roles_among([_singular(column.name)])
+    return bool(roles & {"rating", "count", "event"}) or ("time" in roles and _singular(column.name) != column.name)
 
 
 def _rows_are_baskets(table: Table, rows: pl.Series) -> bool:
@@ -180,7 +189,7 @@ def _rows_are_baskets(table: Table, rows: pl.Series) -> bool:
 def _member_name(members: pl.Series) -> str:
     """An object's `id` is the item's only if no other field is."""
     fields = members.struct.fields if members.dtype == pl.Struct else []
-    return "line" if any(map(_is_item, fields)) else "item"
+    return "line" if any(map(_is_item, fields)) or (fields and "id" not in map(key, fields)) else "item"
 
 
 def _fields(column: pl.Series) -> list[str]:

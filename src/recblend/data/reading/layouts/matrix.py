@@ -77,8 +77,9 @@ def _may_be_matrix(table: Table, reading: Reading) -> bool:
     chosen = {key(str(one)) for role in ROLES for one in reading.chosen(role) or ()}
     if len(others) < 3 or chosen & {*map(key, others), *map(str, range(2, len(others) + 2))}:
         return False
-    if _is_item(first, reading):  # Unlike a catalogue's columns, these are users' ids.
-        return all(re.fullmatch(r"(?i)(u|user)?[\W_]?\d+", name) for name in others)
+    if _is_item(first, reading):  # Unlike a catalogue's columns, users' are named by ids, or all have gaps.
+        have_gaps = all(column.null_count() > len(column) / 20 for column in table.cells.drop(first).head(SAMPLE_ROWS))
+        return _are_ids(others) or (have_gaps and not roles_among(others))
     names_items = any(doubt(name, "item") in (0, 1, 2) for name in others)
     return not names_items and (len(others) >= WIDE or not roles_among(others) & {"item", "rating", "count"})
 
@@ -94,6 +95,8 @@ def _looks_like_matrix(table: Table, label: str | None, top: pl.DataFrame, readi
     if is_unread.mean() > 0.01 or np.isnan(numbers).all():
         return False
     if not table.is_named and _starts_with_counts(numbers, reading):
+        return True
+    if label and table.is_named and _are_ids(top.columns):
         return True
     is_gap = np.isnan(numbers) | (numbers == _gap(numbers, reading))
     if np.abs(numbers[~is_gap]).max(initial=0) <= LONGEST_SCALE:
@@ -140,7 +143,11 @@ def _label_column(table: Table, reading: Reading) -> str | None:
         named = [name for name in table.cells.columns if key(name) in chosen or doubt(name, "user") is not None]
         if _is_item(first.name, reading) or "1" in chosen:
             return first.name
-        if named or key(first.name) in ("id", "unnamed0", key(nameless(1))):
+        if (
+            named
+            or roles_among([first.name]) & {"basket", "session"}
+            or key(first.name) in ("id", "unnamed0", key(nameless(1)))
+        ):
             return named[0] if named else first.name
     if first.dtype.is_nested() or _numbers(first.head(SAMPLE_ROWS).to_frame())[1].mean() > 0.5:
         return first.name
@@ -148,6 +155,10 @@ def _label_column(table: Table, reading: Reading) -> str | None:
     is_distinct = first.count() > 0.9 * len(first) and first.drop_nulls().is_unique().all()
     are_no_ratings = len(first) > LONGEST_SCALE + 1 or (len(first) > 2 and first.is_sorted())
     return first.name if are_whole and is_distinct and are_no_ratings and not table.is_named else None
+
+
+def _are_ids(names: list[str]) -> bool:
+    return all(re.fullmatch(r"(?i)(u|user)?[\W_]?\d+", name) for name in names)
 
 
 def _is_item(name: str, reading: Reading) -> bool:

@@ -8,10 +8,11 @@ import polars as pl
 from recblend.data.content.cells import TYPE_SUFFIX
 from recblend.data.content.values import as_lists
 from recblend.data.reading.names import key, roles_among
+from recblend.data.reading.records import from_python
 from recblend.data.reading.table import Table, counted, distinct_names, top_texts
 
 MOST_FIELDS = 50  # of one object
-SAYS_LITTLE = ("id", "name", "title", "type", "code", "key", "value", "url", "description", "count", "status")
+SAYS_LITTLE = ("id", "name", "title", "code", "key", "value", "url", "description", "count", "status")
 PROSE = r"(?i)title|name|text|description|review|abstract|summary"
 
 
@@ -47,9 +48,13 @@ def decoded(column: pl.Series, start: str) -> pl.Series:
     if column.dtype != pl.String:
         return column
     top = top_texts(column).str.head(20).str.replace_all(r"\s", "")
-    if top.str.starts_with(start).any() and top.str.starts_with(start[0]).all():
-        with suppress(pl.exceptions.PolarsError):
-            return column.str.json_decode(infer_schema_length=None)
+    if not (top.str.starts_with(start).any() and top.str.starts_with(start[0]).all()):
+        return column
+    texts = column
+    if top.str.starts_with("[{'").any():
+        texts = pl.Series(column.name, [cell and from_python(cell) for cell in column], pl.String)
+    with suppress(pl.exceptions.PolarsError):
+        return texts.str.json_decode(infer_schema_length=None)
     return column
 
 

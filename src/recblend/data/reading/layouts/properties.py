@@ -21,6 +21,8 @@ MOST_PROPERTIES = 100
 def with_properties_as_columns(table: Table, reading: Reading, is_log: bool) -> Table | None:
     """None for a table of any other layout. Where rows have times, a property's latest value counts."""
     found = _columns(table, reading, SURE_PROPERTY if is_log else PROPERTY)
+    if not table.is_named and not is_log:
+        found = _nameless_columns(table.cells)
     if found is None:
         return None
     owner, name, value, time = found
@@ -46,8 +48,8 @@ def with_properties_as_columns(table: Table, reading: Reading, is_log: bool) -> 
     note = f"read each {name!r} as a column"
     if len(names) > MOST_PROPERTIES:
         note += f", and left out the {counted(len(names) - MOST_PROPERTIES, 'rarest one')}"
-    wide = pl.DataFrame(dict(zip(distinct_names([owner, *kept]), columns, strict=True)))
-    return replace(table.rewritten(wide, owners["row"], note), may_spell_numbers=True)
+    wide = pl.DataFrame(dict(zip(distinct_names([owner if table.is_named else "id", *kept]), columns, strict=True)))
+    return replace(table.rewritten(wide, owners["row"], note), is_named=True, may_spell_numbers=True)
 
 
 def _columns(table: Table, reading: Reading, pattern: str) -> tuple[str, str, str, str | None] | None:
@@ -55,17 +57,22 @@ def _columns(table: Table, reading: Reading, pattern: str) -> tuple[str, str, st
     cells = table.cells
     chosen = {key(str(one)) for role in ROLES if role != "time" for one in reading.chosen(role) or ()}
     value = next((name for name in cells.columns if re.fullmatch(VALUE, key(name))), None)
-    name = next((name for name in cells.columns if re.fullmatch(pattern, key(name))), None)
+    names = [name for name in cells.columns if re.fullmatch(pattern, key(name)) and not cells[name].dtype.is_nested()]
+    name = next((name for name in names if not cells[name].is_unique().all()), None)
     if not value or not name or cells.width > 5 or {key(value), key(name)} & chosen:
         return None
     time = next((name for name in cells.columns if doubt(name, "time") is not None), None)
     others = cells.drop(value, name, *[time] if time else [])
     owners = [column.name for column in others if not column.dtype.is_nested() and not column.is_unique().all()]
-    if (
-        len(owners) != 1
-        or cells[name].dtype.is_nested()
-        or cells[name].is_unique().all()
-        or cells[value].dtype.is_nested()
-    ):
+    return (owners[0], name, value, time) if len(owners) == 1 and not cells[value].dtype.is_nested() else None
+
+
+def _nameless_columns(cells: pl.DataFrame) -> tuple[str, str, str, None] | None:
+    """Three, of which the second has a few words, each for many ids and with values of its own."""
+    if cells.width != 3 or len(cells) < 6 or cells.dtypes[1:] != [pl.String, pl.String]:
         return None
-    return owners[0], name, value, time
+    owner, name, value = cells.drop_nulls().get_columns()
+    are_words = 1 < name.n_unique() <= len(cells) / 3 and name.str.contains(r"^\p{L}").all()
+    are_apart = cells[:, 1:].drop_nulls().n_unique() <= 1.1 * value.n_unique()
+    fits = are_words and are_apart and owner.n_unique() < 0.7 * len(cells) and value.str.contains(r"\p{L}").any()
+    return (owner.name, name.name, value.name, None) if fits and cells[:, :2].n_unique() > owner.n_unique() else None
