@@ -49,7 +49,7 @@ def pandas_loading(shape: str, text_ids: bool) -> Job:
 
 
 def _loading_row(name: str, text_ids: bool) -> Row:
-    peer = Contender("pandas", partial(pandas_loading, text_ids=text_ids), 2)
+    peer = Contender("pandas", partial(pandas_loading, text_ids=text_ids))
     return Row(name, ("10m",), "events", partial(loading, text_ids=text_ids), (peer,))
 
 

@@ -78,7 +78,7 @@ def evaluate(
         str | None, Option(metavar="FILE", help="Judge on this file or table, and train on all INTERACTIONS.")
     ] = None,
     answers: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Also evaluate another tool's lists or predictions. Repeatable.")
+        list[str] | None, Option(metavar="FILE", help="Also evaluate another tool's lists or predictions. Repeatable.")
     ] = None,
     save_split: Annotated[Path | None, Option(metavar="FOLDER", help="Write the cut as CSV, for another tool.")] = None,
     seed: Seed = 0,

@@ -126,7 +126,11 @@ def _where(where: Any) -> tuple[tuple[str, tuple[Id, ...]], ...]:
 def _boosts(boost: Any) -> tuple[tuple[str, float], ...]:
     entries = _entries(boost, "boost", "conditions to factors, as in {'margin > 0.4': 1.5}", MAX_BOOSTS)
     for text, factor in entries:
-        if not isinstance(factor, Real) or isinstance(factor, bool) or not 1 / MAX_FACTOR <= float(factor) <= MAX_FACTOR:
+        if (
+            not isinstance(factor, Real)
+            or isinstance(factor, bool)
+            or not 1 / MAX_FACTOR <= float(factor) <= MAX_FACTOR
+        ):
             bounds = f"from {1 / MAX_FACTOR:f} to {MAX_FACTOR:,.0f}"
             raise SettingError(f"The factor of the boost {text!r} must be {bounds}, not {factor!r}.")
     return tuple((_expression(text, "boost"), float(factor)) for text, factor in entries)
