@@ -1,4 +1,6 @@
-"""What each placement lists, under models that have learned none of them."""
+"""What each placement lists."""
+
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,7 +11,10 @@ from samples import sample_dataset, sample_frames
 import recblend as rb
 from recblend.cli import main
 from recblend.demo.shop import generated
+from recblend.recommender.batches import batches
 from recblend.rules.config import BUILT_IN
+from recblend.scoring.explanation import Explanation
+from recblend.scoring.protocol import for_each_query
 
 SHOP = generated(200)
 BOUGHT = {user: set(skus) for user, skus in SHOP.orders.group_by("customer_id").agg("sku").iter_rows()}
@@ -47,7 +52,7 @@ def test_every_model_answers_every_placement(name):
 
 
 @pytest.mark.parametrize("model", ["popular", "als", "content"])
-def test_bought_together_finds_the_complement_and_similar_does_not_need_to(shop, model):
+def test_bought_together_finds_the_complement_under_any_model(shop, model):
     rec = rb.train(shop, model)
     things = [("teapot", "teacup"), ("grinder", "mug"), ("planter", "trowel")]
     for thing, complement in things:
@@ -178,7 +183,7 @@ def test_a_session_follows_the_history_in_the_order_given():
 def test_a_visitors_list_keeps_its_order(rec):
     given = ["whisk-acme-red", "ink-cove-red", "mug-dune-red"]
     for history in given, pl.DataFrame({"item": given}):
-        (batch,) = rb.recommender.batches.batches(rec.data, None, 3, {"history": history})
+        (batch,) = batches(rec.data, None, 3, {"history": history})
         assert rec.data.items.values.gather(batch.requests[0].histories.items).to_list() == given
 
 
@@ -231,3 +236,29 @@ def test_the_commands_read_contexts_and_items_from_files(rec, tmp_path, monkeypa
         with pytest.raises(SystemExit, match="0"):
             main([*words.split(), "--output", "lists.csv"])
         assert pl.read_csv("lists.csv").drop("score").equals(expected.drop("score"))
+
+
+class Learned(rb.Scorer):
+    """Has learned some placements and an audience: an item's score is its position, and a user's their events."""
+
+    placements = frozenset({"for-you", "basket", "buy-again"})
+
+    def _score(self, queries, items):
+        return for_each_query(np.arange(queries.histories.n_items, dtype=np.float32), len(queries), items)
+
+    def explain(self, query, item):
+        return Explanation.whole("position", "popularity", item)
+
+    def audience(self, users, items):
+        return np.repeat(users.histories.lengths[:, None], len(items), axis=1).astype(np.float32)
+
+
+def test_a_scorer_that_has_learned_a_placement_answers_it_within_the_placements_limits(rec):
+    learned, skus = replace(rec, scorer=Learned()), sorted(SHOP.products["sku"], reverse=True)
+    page = learned.recommend([1], 2, placement=["basket", "buy-again", "bought-together"], context=[skus[1]])
+    assert items(page)[:4] == [skus[0], skus[2], *sorted(BOUGHT[1] - set(skus[:3]), reverse=True)[:2]]
+    assert page["source"].to_list() == ["ease"] * 4 + ["baskets"] * 2
+    most = sorted((len(own) for user, own in BOUGHT.items() if user), reverse=True)[:5]
+    assert [len(BOUGHT[user]) for user in learned.audience(skus[0], k=5)["user"]] == most
+    without_baskets = replace(rb.train(sample_dataset(times=False), "ease"), scorer=Learned())
+    assert without_baskets.recommend([1], 1, placement="basket", context=[101])["source"][0] == "fallback:histories"

@@ -18,7 +18,7 @@ def predict_pairs(scorer: Scorer, queries: Queries, rows: Ints, items: Ints) -> 
     counts = np.bincount(rows[pairs], minlength=len(queries))
     firsts = bounds_of(counts)
     # Users with about as many pairs share a block, so that little of it is padding.
-    askers = np.argsort(counts, kind="stable").astype(np.int32)[np.count_nonzero(counts == 0) :]
+    asked_rows = np.argsort(counts, kind="stable").astype(np.int32)[np.count_nonzero(counts == 0) :]
 
     def predict(block: Ints) -> None:
         places = np.minimum(np.arange(counts[block[-1]]), counts[block, None] - 1)
@@ -26,5 +26,5 @@ def predict_pairs(scorer: Scorer, queries: Queries, rows: Ints, items: Ints) -> 
         predictions[wanted] = scorer.predict(queries.take(block), items[wanted])
 
     size = block_size(queries.histories.n_items)
-    run_each(predict, [askers[start : start + size] for start in range(0, len(askers), size)])
+    run_each(predict, [asked_rows[start : start + size] for start in range(0, len(asked_rows), size)])
     return predictions
