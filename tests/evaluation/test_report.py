@@ -49,7 +49,7 @@ def test_the_page_has_the_verdict_the_figures_and_every_chart(results, report):
     assert results.verdict in page.text and f"{results.value('ease', 'recall'):.4f}" in page.text
     assert page.tags.count("figure") == 8 and "Blending ease with content" in page.text
     assert results.advice in page.text and all(sentence in page.text for sentence in results.weaknesses)
-    assert str(date.today().year) in page.text
+    assert str(date.today().year) in page.text and results.protocol["files"] == []
 
 
 def test_it_needs_nothing_else_and_titles_stay_text(results, report):

@@ -147,9 +147,11 @@ def test_the_view_survives_a_reload_and_back_returns_from_similar(page, server):
     assert page.inner_text("#taste") == chips and page.input_value("#search") == "ghost"
     press(page, "#list .similar")
     assert shown(page) != before and "Similar to The" in page.inner_text("#results-heading")
+    also_liked = shown(page)[0]
+    press(page, "#list .like")
     page.go_back()
     page.get_by_text("Recommended for you").wait_for()
-    assert shown(page) == before
+    assert shown(page) == asked(server, history=[liked, also_liked], where={"genres": "Horror"})
 
 
 def test_starting_again_leaves_nothing_behind(page, server):
@@ -229,6 +231,14 @@ def test_a_failure_is_shown_on_screen_in_place_of_a_stale_list_and_can_be_retrie
     page.unroute(LISTS)
     page.get_by_role("button", name="Try again").click()
     assert shown(page) == asked(server, history=[disliked]) and page.is_hidden("#trouble")
+
+
+def test_a_failed_search_shows_no_earlier_matches(page):
+    page.wait_for_selector("#found li")
+    page.route("**/v1/items?*", lambda route: route.abort())
+    page.fill("#search", "zebra")
+    page.wait_for_selector("#trouble.failed")
+    assert page.locator("#found li").count() == 0
 
 
 def test_a_hung_request_says_so_and_then_gives_up(page):

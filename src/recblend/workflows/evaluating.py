@@ -10,6 +10,7 @@ import polars as pl
 
 from recblend.data.dataset import Dataset
 from recblend.data.loading import AS_IT_COMES, Reading, dataset_of, read_events
+from recblend.data.reading.frames import FRAME_NAME, MATRIX_NAME
 from recblend.data.reading.locations import without_password
 from recblend.data.summary import Summary
 from recblend.errors import DataError, SettingError
@@ -103,8 +104,8 @@ class Evaluation(Results):
         feedback, spec = truth.feedback, self.comparison.placement
         return {
             "data": self.data.description,
-            "files": [*self.data.summary.files, *self.data.summary.other_files],
-            "test_files": list(plan.test.summary.files) if isinstance(plan, GivenTest) else [],
+            "files": _files_of(self.data),
+            "test_files": _files_of(plan.test) if isinstance(plan, GivenTest) else [],
             "unused_rows": unused_rows(self.data),
             "split": plan.split,
             "placement": AUDIENCE if truth.placement == AUDIENCE else spec.name,
@@ -213,6 +214,11 @@ def _test_data(source: Any, reading: Reading, train: Dataset) -> Dataset:
         if isinstance(source, str | Path)
         else test
     )
+
+
+def _files_of(data: Dataset) -> list[str]:
+    names = (*data.summary.files, *data.summary.other_files)
+    return [name for name in names if name not in (FRAME_NAME, MATRIX_NAME)]
 
 
 def _cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:

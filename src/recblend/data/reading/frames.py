@@ -17,11 +17,13 @@ from recblend.errors import DataError
 
 PLAIN = (str, int, float, np.generic, type(None))
 
+FRAME_NAME, MATRIX_NAME = "the table", "the matrix"  # in messages, since these have no file
+
 
 def table_of(source: Any) -> Table:
     library = type(source).__module__.partition(".")[0]
     if library == "scipy":
-        return Table("the matrix", "SciPy", _from_matrix(source), is_named=False, unit="cell")
+        return Table(MATRIX_NAME, "SciPy", _from_matrix(source), is_named=False, unit="cell")
     allow_any_zone()
     try:
         columns = _columns_of(by_user(source) or source, library)
@@ -30,7 +32,7 @@ def table_of(source: Any) -> Table:
         cells = pl.DataFrame([series_of(values).alias(name) for name, (_, values) in zip(names, columns, strict=True)])
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise DataError(f"This {type(source).__name__} is no table: {str(error).splitlines()[0]}") from error
-    return Table("the table", "a frame", in_utc(cells), is_named)
+    return Table(FRAME_NAME, "a frame", in_utc(cells), is_named)
 
 
 def by_user(source: Any) -> dict[str, list[Any]] | None:

@@ -2,7 +2,7 @@
 
 import { $, element } from "./dom.js";
 import { PLACEMENTS } from "./placements.js";
-import { FIELDS } from "./view.js";
+import { FIELDS, SUGGESTED } from "./view.js";
 
 const RULES = ["filter", "boost", "pin", "cap"];
 const form = $("controls");
@@ -21,6 +21,7 @@ export function buildControls(model) {
     );
   $("facets").replaceChildren(...Object.entries(model.facets).map(facet));
   form.elements.cap.replaceChildren(option("", "column"), ...model.columns.map((column) => option(column)));
+  for (const [name, number] of Object.entries(SUGGESTED)) form.elements[name].placeholder = number;
   $("columns").textContent = model.columns.join(", ") || "none";
 }
 
@@ -41,13 +42,10 @@ export function showDiversity() {
   $("diversity-value").value = Number(form.elements.diversity.value).toFixed(1);
 }
 
-// The part of a view that the form holds. A rule that lacks its number gets the one that the field suggests.
+// The part of a view that the form holds.
 export function readControls() {
   const filled = new FormData(form);
   const fields = Object.fromEntries(Object.keys(FIELDS).map((name) => [name, filled.get(name) ?? ""]));
-  for (const [rule, number] of [["boost", "factor"], ["pin", "rank"], ["cap", "most"]]) {
-    if (fields[rule]) fields[number] ||= form.elements[number].placeholder;
-  }
   const chosen = facets().filter((select) => select.value);
   return { ...fields, where: Object.fromEntries(chosen.map((select) => [select.dataset.column, select.value])) };
 }

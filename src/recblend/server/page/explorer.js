@@ -16,7 +16,7 @@ let model;
 let view = viewOf(location.search);
 let known = { user: "", events: [] }; // the history of the user who was last fetched
 let listed = null; // the list on screen: its question and rows
-let found = { items: [], wanted: FOUND_PAGE };
+const found = { query: null, items: [], wanted: FOUND_PAGE };
 let showsAllChips = false;
 const titles = new Map(); // by id
 
@@ -108,10 +108,10 @@ function showChoices() {
   showFound();
 }
 
-function tasteChip({ item, liked, rating, weight }) {
-  const note = rating != null ? `★ ${Number(rating.toFixed(2))}` : weight > 1 && `× ${Number(weight.toFixed(1))}`;
+function tasteChip({ item, opinion, rating, weight }) {
+  const note = rating != null ? `★ ${Number(rating.toFixed(2))}` : weight > 1 && `(${Number(weight.toFixed(1))})`;
   const actions = { onSimilar: () => openSimilar(item), onRemove: () => judge(item, null) };
-  return chip(itemOf(item), { kind: liked ? "like" : "dislike", note, ...actions });
+  return chip(itemOf(item), { kind: opinion, note, ...actions });
 }
 
 function heading() {
@@ -126,7 +126,7 @@ function heading() {
 
 // Returns a function that makes the buttons of an item.
 function buttonMaker() {
-  const opinions = new Map(taste().map(({ item, liked }) => [item, liked ? "like" : "dislike"]));
+  const opinions = new Map(taste().map(({ item, opinion }) => [item, opinion]));
   const { context } = placement();
   return (item) => {
     const [id, name] = [String(item.item), nameOf(item)];
@@ -186,8 +186,11 @@ function remarkOn(answer, count) {
   if (!count) return "Nothing is left that passes these filters.";
   const sources = [...new Set(answer.items?.map((item) => item.source))];
   const unknown = answer.unknown_items?.length ? `The model does not know: ${answer.unknown_items.join(", ")}.` : "";
+  const pin = answer.items && view.pin.trim();
+  const isPinLost = pin && Number(view.rank) <= count && !answer.items.some(({ item }) => String(item) === pin);
+  const lost = isPinLost ? `${pin} is not pinned: it is unknown, or not eligible for this list.` : "";
   const end = count >= LONGEST ? `The explorer stops at ${LONGEST}.` : "";
-  return [sources.length ? `Source: ${sources.join(", ")}.` : "", unknown, end].filter(Boolean).join(" ");
+  return [sources.length ? `Source: ${sources.join(", ")}.` : "", unknown, lost, end].filter(Boolean).join(" ");
 }
 
 // The same question at another length has the same first rows.
@@ -197,6 +200,7 @@ const questionOf = (view) => queryOf({ ...view, k: PAGE, q: "" });
 function showFailure(error) {
   $("list").ariaBusy = "false";
   $("refusal").textContent = error instanceof Refusal ? error.message : "";
+  showChoices();
   if (listed === questionOf(view)) return;
   listed = null;
   refill($("list"), [], $("results"));
@@ -233,6 +237,13 @@ const search = task((signal) => call(`items?${new URLSearchParams({ q: view.q, k
     if (firstNew) $("found").children[firstNew]?.querySelector("button").focus();
     $("none-found").hidden = items.length > 0;
     $("more-found").hidden = items.length <= found.wanted || found.wanted >= MOST_FOUND;
+    found.query = view.q;
+  },
+  failed() {
+    if (found.query === view.q) return;
+    found.items = [];
+    showFound();
+    $("none-found").hidden = $("more-found").hidden = true;
   },
 });
 
@@ -293,6 +304,13 @@ on($("more-found"), "click", () => {
   search();
 });
 for (const type of ["focus", "input"]) on($("user"), type, suggestUsers);
-on(window, "popstate", () => model && show(viewOf(location.search)));
+on(window, "popstate", () => {
+  const next = viewOf(location.search);
+  // Going back from a list of similar items must not undo what was liked there.
+  const isOtherList = next.user === view.user && subjectOf(next) !== subjectOf(view);
+  if (isOtherList && view.opinions.size) next.opinions = view.opinions;
+  history.replaceState(null, "", `?${queryOf(next)}`);
+  if (model) show(next);
+});
 ignoreDoubleClicks(".actions button, .chips button");
 start();

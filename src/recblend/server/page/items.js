@@ -22,7 +22,7 @@ export function iconButton(kind, label, outline, onclick, isPressed) {
 export function description(item, columns, ruleColumns = []) {
   const valueOf = (column) => item.details?.[column];
   const values = columns.flatMap((column) => [valueOf(column) ?? []].flat()).flatMap((value) => String(value).split("|"));
-  const named = ruleColumns.map((column) => `${column}: ${valueOf(column) ?? "none"}`);
+  const named = ruleColumns.filter((column) => valueOf(column) !== item.title).map((column) => `${column}: ${valueOf(column) ?? "none"}`);
   const facts = [...values.filter(Boolean).slice(0, FACTS_SHOWN), ...named, `id ${item.item}`];
   return element(
     "div",

@@ -1,6 +1,7 @@
 // What each placement needs, and the request that a view stands for.
 
 import { hasKey, urlOf } from "./api.js";
+import { SUGGESTED } from "./view.js";
 
 // `context` names its items, `single` says that it takes just one, and `needs` asks for them.
 export const PLACEMENTS = {
@@ -26,15 +27,16 @@ export function requestOf(view, placement, taste) {
   if (placement === PLACEMENTS.audience) {
     return { path: `items/${encodeURIComponent(view.context[0])}/audience?k=${view.k}` };
   }
+  const number = (name) => Number(view[name] || SUGGESTED[name]);
   const fields = {
     ...(view.user && !view.opinions.size ? { user: view.user } : { history: taste.map(eventOf) }),
     placement: view.placement !== "for-you" && view.placement,
     context: placement.context && view.context,
     where: Object.keys(view.where).length && view.where,
     filter: view.filter.trim(),
-    boost: view.boost.trim() && view.factor && { [view.boost.trim()]: Number(view.factor) },
-    pin: view.pin.trim() && view.rank && { [view.pin.trim()]: Number(view.rank) },
-    at_most: view.cap && view.most && { [view.cap]: Number(view.most) },
+    boost: view.boost.trim() && { [view.boost.trim()]: number("factor") },
+    pin: view.pin.trim() && { [view.pin.trim()]: number("rank") },
+    at_most: view.cap && { [view.cap]: number("most") },
     diversity: Number(view.diversity),
     include_seen: Boolean(view.seen),
     k: view.k,
@@ -44,8 +46,8 @@ export function requestOf(view, placement, taste) {
   return { path: "recommendations", body: Object.fromEntries(Object.entries(fields).filter(([, value]) => value)) };
 }
 
-function eventOf({ item, rating, weight, timestamp, liked, isOwn }) {
-  if (isOwn) return liked ? item : { item, weight: -1 };
+function eventOf({ item, rating, weight, timestamp, opinion, isOwn }) {
+  if (isOwn) return opinion === "like" ? item : { item, weight: -1 };
   return { item, rating, weight, timestamp };
 }
 

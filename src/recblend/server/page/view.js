@@ -16,6 +16,7 @@ export const FIELDS = {
   cap: "",
   most: "",
 };
+export const SUGGESTED = { factor: 1.5, rank: 1, most: 2 }; // for a rule whose number is left empty
 const DEFAULTS = { ...FIELDS, user: "", q: "", k: String(PAGE) };
 const OPINIONS = ["like", "dislike", "forget"]; // the last takes an item out of a user's history
 
@@ -48,7 +49,10 @@ export function tasteOf(view, events) {
   const kept = events.toReversed().filter((event) => !view.opinions.has(String(event.item)));
   const added = [...view.opinions].filter(([, opinion]) => opinion !== "forget");
   return [
-    ...kept.map((event) => ({ ...event, item: String(event.item) })),
-    ...added.map(([item, opinion]) => ({ item, liked: opinion === "like", isOwn: true })),
+    ...kept.map((event) => ({ ...event, item: String(event.item), opinion: opinionIn(event) })),
+    ...added.map(([item, opinion]) => ({ item, opinion, isOwn: true })),
   ];
 }
+
+// A rating that is no like may be a middling one, so it is left to speak for itself.
+const opinionIn = ({ liked, rating }) => (liked ? "like" : rating == null ? "dislike" : undefined);
