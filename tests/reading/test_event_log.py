@@ -263,3 +263,13 @@ def test_a_model_reads_later_tables_as_it_read_its_own(write):
     assert later.data.events.times.max() - data.events.times.max() == 6 * DAY
     assert values_of(later.update({"user": 3, "item": "b", "rating": 5}).data)[3, "b"] == 5
     assert later.recommend(history=write("what,stars\na,5\n", "history.csv"))["item"].to_list() == ["b"]
+
+
+def test_items_that_nobody_rated_leave_fm_as_it_is():
+    events = random_log("ratings", 1)[0].filter(pl.col("rating") > 0).with_columns(pl.col("item") * 10)
+    model = rb.FM(factors=2, iterations=8)
+    plain, padded = (rb.train(rb.load(events, items), model) for items in (None, {"item": list(range(500))}))
+    assert padded.predict(events)["prediction"].to_list() == pytest.approx(
+        plain.predict(events)["prediction"].to_list()
+    )
+    assert np.isfinite(padded.predict([(1, 499)])["prediction"].item())

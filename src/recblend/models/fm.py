@@ -6,7 +6,7 @@ of the two vectors. Every user and item has its own level of noise.
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from recblend.arrays import Doubles, Flags, Floats, Ints, Longs
 from recblend.data.catalogue import Catalogue
 from recblend.data.content.rows import side_by_side
 from recblend.data.dataset import Dataset
+from recblend.data.ids import Ids
 from recblend.kernels.bins import mean_bins
 from recblend.kernels.lanes import padded
 from recblend.kernels.pool import run_each, threads
@@ -35,6 +36,7 @@ HABITS = 1 + len(COUNT_KNOTS) + ERAS
 HABIT_GROUPS = np.repeat([1, 2, 3], [1, len(COUNT_KNOTS), ERAS])
 BURN_IN, LONGEST_BURN_IN = 0.25, 15
 THINNING = 2
+FEW_RATED = 0.2  # Below this share of the items, the chains leave out the others, which would be most of their work.
 RARE_SHARE = 0.25
 SPARE_FACTORS = 4  # The draws together span more directions than any one does.
 # A draw's variance holds all else fixed, which understates how far one rating moves an item.
@@ -52,6 +54,9 @@ class FM(Model):
 
     def fit(self, data: Dataset) -> Posterior:
         self.require_ratings(data)
+        rated = np.flatnonzero(data.histories.item_counts).astype(np.int32)
+        if 0 < len(rated) < FEW_RATED * data.n_items:
+            return self.fit(_of_items(data, rated)).spread_over(rated, data.n_items).extend(data)
         histories, width = data.histories, padded(FIRST_FACTOR + self.factors + SPARE_FACTORS)
         rows = data.n_users + 3 * data.n_items + data.catalogue.features.width + data.attributes.features.width
         needed = 64 * len(histories.items) + self.chains * (32 * len(histories.items) + 24 * width * rows)
@@ -137,9 +142,38 @@ class Posterior(Tastes):
         offsets[unrated], loadings[unrated], pulls[unrated] = placed[:, 0], placed[:, 1:], 0
         return replace(grown, offsets=offsets, loadings=loadings, item_pulls=pulls)
 
+    def spread_over(self, positions: Ints, n_items: int) -> Self:
+        """With its items at these positions among more, which `extend` has yet to place."""
+        fillers = {
+            "offsets": 0,
+            "loadings": 0,
+            "item_pulls": 0,
+            "rated": False,
+            "trust": 1,
+            "blur": self.blur.max(axis=0),
+        }
+        spread: dict[str, Any] = {}
+        for name, filler in fillers.items():
+            own = getattr(self, name)
+            spread[name] = np.full((n_items, *own.shape[1:]), filler, own.dtype)
+            spread[name][positions] = own
+        return replace(self, **spread)
+
     def is_sound(self) -> bool:
         fits = len(self.trait_pulls) >= HABITS and len(self.newcomer) == len(self.typical) + 1
         return super().is_sound() and fits and len(self.eras) <= ERAS
+
+
+def _of_items(data: Dataset, kept: Ints) -> Dataset:
+    """As much of the data as `fit` reads, for these items alone. They include all that have ratings."""
+    items = np.searchsorted(kept, data.histories.items).astype(np.int32)
+    return replace(
+        data,
+        items=Ids(data.items.values.gather(kept)),
+        histories=replace(data.histories, items=items, n_items=len(kept)),
+        catalogue=replace(data.catalogue, features=data.catalogue.features.take(kept)),
+        log=None,
+    )
 
 
 def _newcomer(data: Dataset, placed: Floats, placing: Floats) -> Floats:
