@@ -102,8 +102,14 @@ class Ids(Record):
         parts = [self.values.cast(pl.String), added] if alike.has_nulls() else [self.values, alike]
         return Ids(pl.concat(parts, rechunk=True))
 
+    def build_index(self) -> None:
+        """Makes the dictionary now, so that no later call waits for it."""
+        _ = self._positions
+
     def _is_asked_often(self) -> bool:
         """A command asks once, and should not wait for a dictionary of millions. A server asks all day."""
+        if "_positions" in self.__dict__:
+            return True
         asked = self.__dict__["_asked"] = self.__dict__.get("_asked", 0) + 1
         return asked > min(len(self) // IDS_A_JOIN, MOST_JOINS)
 

@@ -40,6 +40,10 @@ class Served:
         recommender, view = replace(recommender, data=data), CatalogueView(data)
         return cls(recommender, data, view, mark.position, mark.position, mark.withdrawn, available)
 
+    def __post_init__(self) -> None:
+        for ids in self.data.users, self.data.items:  # Else a request would build it, on the event loop.
+            ids.build_index()
+
     @property
     def data(self) -> Dataset:
         return self.recommender.data
