@@ -193,6 +193,8 @@ class Recommender(Record):
             return Recommender.of(self.model, self.scorer.extend(data), data, self.version)
 
     def respond(self, request: Request) -> Response:
+        if request.placement.is_popular:
+            return Response.to(request, self.data, Ranker(self.popular, Popular.name, self.popular))
         return Response.to(request, self.data, self._ranker(request.placement.kind))
 
     def respond_together(self, requests: Sequence[Request]) -> list[Response]:

@@ -19,6 +19,7 @@ from recblend.kernels.sparse import bounds_of
 from recblend.recommender.purchases import buys_again, purchases
 from recblend.rules import PlacementSpec, Rules
 from recblend.rules.eligibility import check_event_types
+from recblend.rules.exploration import Trials
 from recblend.scoring.queries import Queries, rows_taken, side_by_side
 from recblend.scoring.topk import checked_k
 
@@ -85,6 +86,8 @@ class Request:
     shown: Histories | None = None  # on earlier pages: these take the first ranks, and count toward caps
     events: EventLog | None = None  # those behind the histories, where they say more
     taken: Histories | None = None  # by other placements on the page
+    trials: Trials | None = None  # A placement explores only with these, which a server keeps.
+    ignored: Histories | None = None  # items often shown to each row's user, and never taken
 
     def __post_init__(self) -> None:
         if self.k is not None:
@@ -103,7 +106,7 @@ class Request:
         return self.placement.length(self.k, None if self.context is None else self.context.given)
 
     def take(self, rows: slice | Ints) -> Request:
-        taken = rows_taken(self, ("histories", "context", "shown", "events", "taken"), rows)
+        taken = rows_taken(self, ("histories", "context", "shown", "events", "taken", "ignored"), rows)
         return replace(self, users=self.users[rows], **taken)
 
     def with_session(self, data: Dataset, items: Histories) -> Request:

@@ -16,11 +16,13 @@ from recblend.recommender.placements import FALLBACK, Ranker
 from recblend.recommender.reasons import GIVEN, PROMOTED, Reason, Reasons
 from recblend.recommender.request import Context, Request
 from recblend.rules.eligibility import BoundRules, bound_rules
+from recblend.rules.exploration import EXPLORATION, Explorer
 from recblend.rules.ordering import Arranger, rule_names
 from recblend.scoring.queries import Queries
 from recblend.scoring.topk import Lists
 
-PINNED, AS_GIVEN = "pinned", FALLBACK + "given"
+PINNED, EXPLORED, AS_GIVEN = "pinned", "exploration", FALLBACK + "given"
+ON_TRIAL = replace(PROMOTED, text="new or little known, so given a try", kind="new", rule=EXPLORED)
 
 type Sources = str | NDArray[np.object_]  # of all listed items, or of each
 
@@ -39,18 +41,22 @@ class Response:
     @classmethod
     def to(cls, request: Request, data: Dataset, ranker: Ranker) -> Response:
         k = min(request.length, data.n_items)
-        is_plain = not request.placement.rules.reorders and request.shown is None
+        explores = request.trials is not None or request.ignored is not None
+        explorer = Explorer(data, request.trials, request.placement.explore, request.ignored) if explores else None
+        is_plain = not request.placement.rules.reorders and request.shown is None and not explores
         parts = []
         for rows, bound, queries in _groups(request, data):
             if is_plain:
                 arranged, lists = None, ranker.rank(queries, k)
             else:
                 shown = request.shown if rows is None or request.shown is None else request.shown.take(rows)
-                arranged = Arranger(ranker.rank, bound, k).lists(queries, shown)
+                arranged = Arranger(ranker.rank, bound, k, explorer and explorer.take(rows)).lists(queries, shown)
                 lists = Lists(*arranged[:3])
             sources = ranker.sources(queries, lists)
             if arranged is not None and bound.rules.pins:
                 sources = np.where(arranged.moved_by == PIN, PINNED, _each(sources, lists))
+            if arranged is not None and request.trials is not None:
+                sources = np.where(arranged.moved_by == EXPLORATION, EXPLORED, _each(sources, lists))
             parts.append((rows, cls(request, data, ranker, lists, sources, arranged)))
         response = parts[0][1] if len(parts) == 1 else _joined(parts)
         return response if response.unknown is None else response._with_unknown_items()
@@ -76,7 +82,7 @@ class Response:
         if self.arranged is not None:
             width = self.arranged.items.shape[1]
             ranks[:width], moved_by[:width] = self.arranged.model_ranks[row], self.arranged.moved_by[row]
-        scored = chosen[(items[chosen] < self.data.n_items) & (moved_by[chosen] != PIN)]
+        scored = chosen[(items[chosen] < self.data.n_items) & ~np.isin(moved_by[chosen], (PIN, EXPLORATION))]
         ((_, _, query),) = _groups(request, self.data)
         found = Reasons(self.data, self.ranker, query).of(
             items[scored], self.lists.from_fallback[row, scored], ranks[scored]
@@ -86,6 +92,9 @@ class Response:
         reasons = []
         for place in chosen.tolist():
             rule = int(moved_by[place])
+            if rule == EXPLORATION:
+                reasons.append(ON_TRIAL)
+                continue
             reason = own.get(place) or (PROMOTED if rule == PIN else GIVEN)
             is_boosted = FIRST_BOOST <= rule < FIRST_BOOST + len(request.placement.rules.boosts)
             if is_boosted and ranks[place] > last_rank and request.placement.rules.boosts[rule - FIRST_BOOST][1] > 1:

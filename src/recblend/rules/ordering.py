@@ -1,12 +1,11 @@
-"""Turns any model's ranking into lists: boosts, then diversity, then caps and pins.
+"""Turns any model's ranking into lists: boosts, then diversity and exploration, then caps and pins.
 
 Rules see only the order of the eligible items, never the scale of their scores, so they mean the same for every model.
-A further step that moves items, such as exploration, belongs in `_arranged`, before `filled`.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +17,7 @@ from recblend.kernels.places import DIVERSITY, FIRST_BOOST, NO_RULE, Arranged, C
 from recblend.rules.columns import item_groups
 from recblend.rules.diversity import POOL, diverse_order, item_vectors
 from recblend.rules.eligibility import BoundRules
+from recblend.rules.exploration import Explorer
 from recblend.rules.rules import Rules
 from recblend.scoring.cache import cached_for
 from recblend.scoring.queries import Queries, item_rows
@@ -40,6 +40,7 @@ class Arranger:
     rank: Callable[[Queries, int], Lists]
     bound: BoundRules
     k: int
+    explorer: Explorer | None = None
 
     def lists(self, queries: Queries, shown: Histories | None) -> Arranged:
         """The k items that follow those `shown`. It looks further down the ranking until they are certain."""
@@ -53,15 +54,19 @@ class Arranger:
         size = max(CELLS_A_BLOCK // max(depth, 1), 1)
         if len(queries) > size:
             spans = [slice(start, start + size) for start in range(0, len(queries), size)]
-            blocks = [self._from_depth(queries.take(span), shown and shown.take(span), depth) for span in spans]
+            blocks = [self._for_rows(span, queries, shown, depth) for span in spans]
             return Arranged(*map(np.concatenate, zip(*blocks, strict=True)))
         arranged, is_uncertain = self._arranged(queries, shown, self.rank(queries, depth))
         if np.count_nonzero(is_uncertain):
             rows = np.flatnonzero(is_uncertain).astype(np.int32)
-            deeper = self._from_depth(queries.take(rows), shown and shown.take(rows), depth * DEEPER)
+            deeper = self._for_rows(rows, queries, shown, depth * DEEPER)
             for array, better in zip(arranged, deeper, strict=True):
                 array[rows] = better
         return arranged
+
+    def _for_rows(self, rows: slice | Ints, queries: Queries, shown: Histories | None, depth: int) -> Arranged:
+        arranger = self if self.explorer is None else replace(self, explorer=self.explorer.take(rows))
+        return arranger._from_depth(queries.take(rows), shown and shown.take(rows), depth)
 
     def _arranged(self, queries: Queries, shown: Histories | None, lists: Lists) -> tuple[Arranged, Flags]:
         """Also says which lists could change with items from further down the ranking."""
@@ -73,7 +78,10 @@ class Arranger:
             ranked = self._diversified(ranked, POOL if rules.caps else self._places(shown), rules.diversity)
         bounds, earlier = (np.zeros(height + 1, np.int64), NO_ITEMS) if shown is None else (shown.indptr, shown.items)
         allowed = every_item(n_items) if queries.allowed is None else queries.allowed
-        arranged, is_uncertain = filled(ranked, self.k, *self._pins(queries), bounds, earlier, self._caps(), allowed)
+        explored = ranked
+        if self.explorer is not None:
+            explored = self.explorer.arranged(ranked, queries, shown, self.k - len(rules.pins), has_more)
+        arranged, is_uncertain = filled(explored, self.k, *self._pins(queries), bounds, earlier, self._caps(), allowed)
         if rules.diversity:
             is_uncertain |= np.count_nonzero(ranked.items >= 0, axis=1) < POOL
         return arranged, is_uncertain & has_more

@@ -18,7 +18,7 @@ from recblend.errors import RecblendError
 from recblend.kernels import pool
 from recblend.server.answers import UnknownItemError
 from recblend.server.fast_path import FastPath
-from recblend.server.guards import OPEN_FOLDER, OPEN_PATHS, Guard, problem, too_large
+from recblend.server.guards import OPEN_FOLDER, OPEN_PATHS, PAGES, Guard, problem, too_large
 from recblend.server.messages import MAX_BODY
 from recblend.server.routes import routers
 from recblend.server.service import Service
@@ -59,15 +59,16 @@ def application(service: Service, key: str | None = None, model_file: Path | Non
     api.state.service, api.state.model_file = service, model_file
     for router in routers:
         api.include_router(router)
-    api.add_api_route("/", _page, include_in_schema=False)
+    for path in PAGES:
+        api.add_api_route(path, _page, include_in_schema=False)
     api.mount(OPEN_FOLDER.rstrip("/"), StaticFiles(directory=PAGE))
     if key is not None:
         _describe_key(api.openapi())
     return Guard(FastPath(api, service), key)
 
 
-def _page() -> Response:
-    return FileResponse(PAGE / "index.html", headers={"content-security-policy": PAGE_POLICY})
+def _page(request: Request) -> Response:
+    return FileResponse(PAGE / PAGES[request.scope["path"]], headers={"content-security-policy": PAGE_POLICY})
 
 
 def _describe_key(description: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """The file of `--config`, read again when it changes."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from recblend.data.dataset import Dataset
@@ -9,10 +10,13 @@ from recblend.server import metrics
 from recblend.server.logs import log
 from recblend.server.snapshots import stamp_of
 
+# Called before a config is used, to load what it names. It refuses the config by raising.
+type Prepare = Callable[[Config, Dataset], None]
+
 
 class ConfigFile:
-    def __init__(self, path: Path | None, data: Dataset) -> None:
-        self._path = path
+    def __init__(self, path: Path | None, data: Dataset, prepare: Prepare | None = None) -> None:
+        self._path, self._prepare = path, prepare
         self._taken = self._seen = path and stamp_of(path)
         self.current = self._read(data)
 
@@ -45,4 +49,6 @@ class ConfigFile:
     def _read(self, data: Dataset) -> Config:
         config = Config() if self._path is None else Config.read(self._path)
         config.check(data)
+        if self._prepare is not None:
+            self._prepare(config, data)
         return config

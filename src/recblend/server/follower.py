@@ -11,7 +11,7 @@ from anyio import to_thread
 
 from recblend.server import metrics
 from recblend.server.batching import Batcher
-from recblend.server.config_file import ConfigFile
+from recblend.server.config_file import ConfigFile, Prepare
 from recblend.server.health import StoreHealth
 from recblend.server.list_requests import Page
 from recblend.server.live import USER_KINDS, Live
@@ -29,14 +29,17 @@ AWAITED_KINDS: tuple[Kind, ...] = *USER_KINDS, "put item", "delete item"
 
 
 class Follower:
+    is_main = True  # and not a variant's
     _items_checked_to: int  # no item has changed between `item_position` and this one
 
-    def __init__(self, model: Path, store: Store, config: Path | None, health: StoreHealth) -> None:
+    def __init__(
+        self, model: Path, store: Store, config: Path | None, health: StoreHealth, prepare: Prepare | None = None
+    ) -> None:
         self._store, self._health = store, health
         self._model, self._stamp = model, stamp_of(model)
         self._is_model_refused = False
-        self._use(started(model, store))
-        self.config = ConfigFile(config, self.live.data)
+        self._use(self._start())
+        self.config = ConfigFile(config, self.live.data, prepare)
         self.own_puts: set[int] = set()  # not acknowledged yet, so that nobody need wait for them
         self._recent_pages: dict[Page, None] = {}
         self._moving = asyncio.Lock()  # held while items are taken in, so that a fold or a swap loses none
@@ -152,7 +155,7 @@ class Follower:
         self._stamp = stamp
 
     async def _swap(self) -> None:
-        new = await to_thread.run_sync(started, self._model, self._store)
+        new = await to_thread.run_sync(self._start)
         config = await to_thread.run_sync(self.config.suiting, new.data)
         await to_thread.run_sync(primed, new.served, self._pages())
         async with self._moving:
@@ -167,10 +170,14 @@ class Follower:
         metrics.SWAPS.labels("done").inc()
         log.info("Now serving the new model: %s on %s.", new.recommender.model.name, new.data.description)
 
+    def _start(self) -> Live:
+        return started(self._model, self._store)
+
     def _use(self, live: Live) -> None:
         self.live, self.loaded = live, datetime.now(UTC)
         self._items_checked_to = live.served.item_position
-        metrics.MODEL_LOADED.set(self.loaded.timestamp())
+        if self.is_main:
+            metrics.MODEL_LOADED.set(self.loaded.timestamp())
 
     def _pages(self) -> list[Page]:
         return [*self._recent_pages, *map(Page, self.config.current.placements.values())]

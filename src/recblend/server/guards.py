@@ -16,7 +16,8 @@ from recblend.server.messages import MAX_BODY, MAX_FEED_BODY
 from recblend.server.metrics import count_request
 
 # These hold nothing of the data.
-OPEN_PATHS = "/", "/healthz", "/openapi.json"
+PAGES = {"/": "index.html", "/stats": "stats.html"}
+OPEN_PATHS = *PAGES, "/healthz", "/openapi.json"
 OPEN_FOLDER = "/page/"
 HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 HEADERS += [(b"cross-origin-resource-policy", b"same-origin")]
@@ -74,7 +75,7 @@ class Guard:
         # A page can point its own name at this machine (DNS rebinding). It cannot know the key, nor forge Host.
         if self._key is None and not _names_loopback(headers.get(b"host", b"localhost")):
             return problem(403, "Without an API key the server answers only as localhost. Set RECBLEND_API_KEY.")
-        if _is_from_elsewhere(headers) and not (path == "/" and headers.get(b"sec-fetch-dest") == b"document"):
+        if _is_from_elsewhere(headers) and not (path in PAGES and headers.get(b"sec-fetch-dest") == b"document"):
             return problem(403, "Pages from another origin may not call this server. Call it from your back end.")
         if self._key is not None and path not in OPEN_PATHS and not path.startswith(OPEN_FOLDER):
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")

@@ -38,6 +38,7 @@ class Window(Request):
     k: int | None = Field(default=None, ge=1, le=MAX_K, description="The length: the placement's own, or else 10")
     offset: int = Field(default=0, ge=0, le=MAX_OFFSET, description="How many items to pass over")
     details: bool = Field(default=False, description="Add each item's columns")
+    measure: bool = Field(default=True, description="False keeps the list out of the statistics, as for a crawler")
 
 
 class Listing(Window):
@@ -194,6 +195,9 @@ class Listed(Item):
 
 class List(BaseModel):
     items: list[Listed]
+    recommendation: str | None = Field(description="The list's id, to post with its events; null if it is not measured")
+    model: str = Field(description="The version of the model")
+    variant: str | None = Field(default=None, description="In an experiment, the one that the user or session is in")
     next: str | None = Field(default=None, description="The cursor of the next page")
     unknown_items: list[int | str] = Field(
         default=[], description="Those of the history, session or context that the model does not know"

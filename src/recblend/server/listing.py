@@ -21,6 +21,7 @@ from recblend.server.list_messages import cursor_of
 from recblend.server.list_requests import ListRequest, Page
 from recblend.server.live import Live
 from recblend.server.served import Served
+from recblend.server.trial_counts import NO_COUNTS
 
 type Answer = dict[str, Any]
 # Set up on the event loop, from what is live at that moment. It can then run on any thread.
@@ -40,11 +41,13 @@ def lists_job(live: Live, asked: Sequence[ListRequest]) -> Job:
         who = _who(served, asked, positions, posted, now)
         pages_by_placement = list(zip(*(one.pages for one in asked), strict=True))
         requests = [_request(served, who, pages, available) for pages in pages_by_placement]
+        requests = [_exploring(served, request, asked) for request in requests]
         responses = served.recommender.respond_together(requests)
         lists = [_lists(served.view, *pair) for pair in zip(responses, pages_by_placement, strict=True)]
         answers = [list(row) for row in zip(*lists, strict=True)]
         for one, row in zip(asked, answers, strict=True):
             for page, listed in zip(one.pages, row, strict=True):
+                listed["model"] = served.recommender.version
                 if one.user is None or page.context or one.session_items:
                     listed["unknown_items"] = _unknown_items(served, one, page)
         return answers
@@ -92,6 +95,19 @@ def _request(served: Served, who: Request, pages: Sequence[Page], available: Fla
     shown = item_rows([served.view.with_checksums(page.shown) for page in pages], data.n_items) if first.shown else None
     depth = max(page.depth for page in pages)
     return replace(who, placement=first.spec, context=context, k=depth, available=available, shown=shown)
+
+
+def _exploring(served: Served, request: Request, asked: Sequence[ListRequest]) -> Request:
+    """With what the store knows of showings, where the placement needs that."""
+    spec, data = request.placement, served.data
+    if spec.explore:
+        request = replace(request, trials=(asked[0].trials or {}).get(spec.name, NO_COUNTS).for_model(served))
+    if spec.max_impressions and any(one.impressions for one in asked):
+        ignored = [
+            [item for item, count in (one.impressions or {}).items() if count >= spec.max_impressions] for one in asked
+        ]
+        request = replace(request, ignored=Context.of(data, ignored).items)
+    return request
 
 
 def _lists(view: CatalogueView, response: Response, pages: Sequence[Page]) -> list[Answer]:

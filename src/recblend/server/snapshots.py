@@ -45,7 +45,7 @@ class Snapshot:
         self._taken = stamp_of(source)
         if (live_file := Versions(source).live_file()) != source:
             log.warning("%s was refused earlier, so %s is served in its place.", source, live_file)
-        self._write(_read(live_file))
+        self._write(read_model_file(live_file))
 
     @property
     def data(self) -> Dataset:
@@ -69,7 +69,7 @@ class Snapshot:
             if stamp == before and stamp not in (self._taken, None):
                 self._taken = stamp
                 try:
-                    new = _read(self._source)
+                    new = read_model_file(self._source)
                     check(read_snapshot(self.path), new)
                     self._write(new)
                 except (RecblendError, MemoryError, OSError) as error:
@@ -85,7 +85,7 @@ class Snapshot:
             ) from error
 
 
-def _read(path: Path) -> Recommender:
+def read_model_file(path: Path) -> Recommender:
     recommender = Recommender.load(path)
     if recommender.data.catalogue_time is not None:
         return recommender

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from recblend.data.dataset import Dataset, StoreMark
 from recblend.errors import RecblendError
+from recblend.recommender import Recommender
 from recblend.rules import Config
 from recblend.server.answers import audience_job, predictions_job
 from recblend.server.changes import Digest, first_mark, puts_after
@@ -30,8 +31,11 @@ type Origins = dict[int, dict[str, Origin]]
 
 
 def started(model: Path, store: Store) -> Live:
+    return caught_up(read_snapshot(model), store)
+
+
+def caught_up(recommender: Recommender, store: Store, updates_store: bool = True) -> Live:
     """The model, with every stored change that it was not trained on."""
-    recommender = read_snapshot(model)
     served = Served.of(recommender, _mark_in(store, recommender.data))
     if recommender.version not in _compiled:
         _compile_kernels(served)
@@ -51,6 +55,8 @@ def started(model: Path, store: Store) -> Live:
 
     live = Live(primed(served.with_digest(digest, {user: puts[user] for user in digest.users if user in puts})))
     live.apply(recent)
+    if not updates_store:
+        return live
     with suppress(StoreDownError):  # Reads can go on from a store that takes no writes.
         store.set_origins(item_origins | user_origins)
         if store.file:

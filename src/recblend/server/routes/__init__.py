@@ -1,5 +1,5 @@
 """The API, with a module for each group of routes."""
 
-from recblend.server.routes import changes, lists, status
+from recblend.server.routes import changes, lists, stats, status
 
-routers = [lists.router, changes.router, status.router]
+routers = [lists.router, changes.router, stats.router, status.router]

@@ -39,7 +39,9 @@ async def similar(service: Worker, item: PathId, query: Annotated[messages.Simil
     await service.follower.refresh()
     position_of(service.live, item)
     spec = service.config.placement("similar", Rules.of(**query.filters()))
-    page = Page(spec, query.k or spec.k or 10, query.offset, context=(item,), details=query.details)
+    page = Page(
+        spec, query.k or spec.k or 10, query.offset, context=(item,), details=query.details, measure=query.measure
+    )
     (answer,) = await service.recommend(ListRequest((page,)))
     return JsonResponse({name: part for name, part in answer.items() if name not in ("next", "unknown_items")})
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.concurrency import run_in_threadpool
 
 from recblend.server import browsing, metrics
 from recblend.server.guards import JsonResponse
@@ -48,8 +49,13 @@ async def health(service: Worker) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}}, tags=["running"])
-def prometheus(request: Request) -> Response:
+async def prometheus(service: Worker, request: Request) -> Response:
     """In Prometheus' text format, added up over the workers."""
     model_file = request.app.state.model_file
-    history = b"" if model_file is None else history_exposition(model_file)
-    return Response(metrics.exposition() + history, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    stats = await service.stats() if service.health.is_readable else None
+
+    def exposition() -> bytes:
+        history = b"" if model_file is None else history_exposition(model_file)
+        return metrics.exposition() + history + (b"" if stats is None else stats.exposition())
+
+    return Response(await run_in_threadpool(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)

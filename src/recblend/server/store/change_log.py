@@ -1,6 +1,7 @@
 """The store: one log of changes, which every server of a model follows."""
 
 import json
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -11,6 +12,7 @@ import sqlalchemy as sql
 
 from recblend.errors import DataError, RecblendError, SettingError
 from recblend.server.store.address import Address
+from recblend.server.store.attribution import Attribution
 from recblend.server.store.database import Database
 from recblend.server.store.rows import FORGETTING_KINDS, Change, Kind, Origin, SampledEvent, Write
 from recblend.server.store.schema import (
@@ -31,12 +33,13 @@ ANY_TEXT = "UTF8", "SQL_ASCII"  # PostgreSQL's encodings that can hold every cha
 
 
 class Store:
-    """Threads may share one, but only one at a time may call `latest`."""
+    """Threads may share one."""
 
     def __init__(self, address: str, create: bool = True) -> None:
         self.database = Database(Address.of(address))
         self.name, self.file = self.database.name, self.database.file
         self._narrow_encoding: str | None = None
+        self._asking_latest = threading.Lock()
         try:
             self._open(create)
         except RecblendError:
@@ -75,8 +78,9 @@ class Store:
             return int(connection.exec_driver_sql(LATEST).scalar_one())
 
     def latest(self) -> int:
-        """The last position, for the one caller that asks before every answer."""
-        return self.database.quick_number(LATEST)
+        """The last position, for those who ask before every answer."""
+        with self._asking_latest:
+            return self.database.quick_number(LATEST)
 
     def changes(self, after: int, kinds: Sequence[Kind] | None = None) -> Iterator[list[Change]]:
         """In order, in runs of bounded length, from one snapshot."""
@@ -100,10 +104,10 @@ class Store:
         with self.database.reading() as connection:
             return [list(map(Change._make, connection.execute(query, {"id": one})))[::-1] for one in ids]
 
-    def append(self, writes: Sequence[Write]) -> tuple[int, list[list[Change]]]:
+    def append(self, writes: Sequence[Write], attribution: Attribution | None = None) -> tuple[int, list[list[Change]]]:
         """Commits all of them or none. Returns the last position before them, and the rows that each one added."""
         with self.database.writing() as connection:
-            writer = Writer(connection)
+            writer = Writer(connection, attribution)
             added = writer.write_all(writes)
         if any(change.kind == "delete user" for rows in added for change in rows):
             self.database.empty_write_ahead_log()

@@ -1,5 +1,6 @@
 """The store's tables, and the steps that bring an older store up to date."""
 
+import secrets
 from collections.abc import Callable
 from uuid import uuid4
 
@@ -15,6 +16,7 @@ ABOUT = sql.Table(
     sql.Column("version", sql.Integer, nullable=False),
     sql.Column("identity", sql.Text, nullable=False),
     sql.Column("probe", sql.LargeBinary),  # written and emptied, to find out whether the disk takes writes again
+    sql.Column("secret", sql.LargeBinary),  # signs the ids of lists
 )
 # Columns are in the order of `Change`. SQLite makes only a plain INTEGER the key of its tree.
 CHANGES = sql.Table(
@@ -54,9 +56,59 @@ JOBS = sql.Table(
     sql.Column("time", sql.Double, nullable=False),
 )
 
+
+def _keys(**types: type[sql.types.TypeEngine]) -> list[sql.Column]:
+    return [sql.Column(name, kind, primary_key=True, autoincrement=False) for name, kind in types.items()]
+
+
+def _counts(*names: str) -> list[sql.Column]:
+    types = {name: sql.Double if name == "revenue" else sql.BigInteger for name in names}
+    return [sql.Column(name, kind, nullable=False, server_default=sql.text("0")) for name, kind in types.items()]
+
+
+# Days count from 1970, in UTC. An empty variant is none, and position 0 holds the figures of whole lists.
+TOTALS = sql.Table(
+    "recblend_totals",
+    TABLES,
+    *_keys(day=sql.Integer, placement=sql.Text, variant=sql.Text, position=sql.Integer),
+    *_counts("lists", "items", "fallbacks", "covered", "impressions", "clicks", "purchases", "revenue"),
+)
+# When each item, by a hash of its id, was last listed. That gives the coverage of any period that ends today.
+LISTED_ITEMS = sql.Table(
+    "recblend_listed_items",
+    TABLES,
+    *_keys(placement=sql.Text, variant=sql.Text, item=sql.BigInteger),
+    sql.Column("last_day", sql.Integer, nullable=False),
+)
+# How often exploration has shown each item, and how often it was then clicked or bought.
+TRIALS = sql.Table("recblend_trials", TABLES, *_keys(placement=sql.Text, item=sql.Text), *_counts("showings", "takes"))
+# Each user or session of an experiment, under a keyed hash of the id.
+PARTICIPANTS = sql.Table(
+    "recblend_participants",
+    TABLES,
+    *_keys(pseudonym=sql.BigInteger, experiment=sql.BigInteger),
+    sql.Column("variant", sql.Text),
+    sql.Column("day", sql.Integer),
+    sql.Column("merged_into", sql.BigInteger),
+    *_counts("clicks", "purchases", "revenue"),
+)
+# What each item of a list has been credited with. A click keeps its list's id for the purchase that may follow.
+CREDITS = sql.Table(
+    "recblend_credits",
+    TABLES,
+    *_keys(list_key=sql.LargeBinary, item=sql.Text, action=sql.Text),
+    sql.Column("user_id", sql.Text, key="user", index=True),
+    sql.Column("session", sql.Text, index=True),
+    sql.Column("time", sql.Double),
+    sql.Column("served", sql.BigInteger, index=True),
+    sql.Column("list_id", sql.Text),
+)
+
 # A partial index serves only queries that spell out its condition, with no parameter.
 IS_NO_EVENT = sql.text("kind <> 'event'")
 HAS_SESSION = CHANGES.c.session.is_not(None)
+IS_MERGED = PARTICIPANTS.c.merged_into.is_not(None)
+sql.Index("ix_recblend_merged_into", PARTICIPANTS.c.merged_into, sqlite_where=IS_MERGED, postgresql_where=IS_MERGED)
 sql.Index("ix_recblend_changes_item_id", CHANGES.c.item, sqlite_where=IS_NO_EVENT, postgresql_where=IS_NO_EVENT)
 sql.Index(
     "ix_recblend_changes_session",
@@ -70,6 +122,7 @@ sql.Index(
 def _to_version_2(connection: sql.Connection) -> None:
     _add_what_is_missing(connection)
     combine_item_rows(connection)
+    connection.execute(ABOUT.update().values(secret=secrets.token_bytes()))
 
 
 def combine_item_rows(connection: sql.Connection) -> None:
@@ -122,7 +175,9 @@ def prepare(connection: sql.Connection, name: str) -> None:
     version = stored_version(connection, name)
     if not version:
         TABLES.create_all(connection)
-        connection.execute(ABOUT.insert().values(version=latest_version(), identity=uuid4().hex))
+        connection.execute(
+            ABOUT.insert().values(version=latest_version(), identity=uuid4().hex, secret=secrets.token_bytes())
+        )
         return
     for upgrade in UPGRADES[version - 1 :]:
         upgrade(connection)

@@ -13,6 +13,8 @@ from typing import Any
 
 import sqlalchemy as sql
 
+from recblend.server.store import totals
+from recblend.server.store.attribution import Attribution
 from recblend.server.store.rows import FORGETTING_KINDS, ITEM_KINDS, Change, Merge, Write
 from recblend.server.store.schema import CHANGES, ERASED_EVENTS, HAS_SESSION, IS_NO_EVENT, SAMPLE
 
@@ -25,8 +27,9 @@ column = CHANGES.c
 class Writer:
     """For one transaction."""
 
-    def __init__(self, connection: sql.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: sql.Connection, attribution: Attribution | None = None) -> None:
+        self._connection, self._attribution = connection, attribution
+        self._uncredited: list[Change] = []
         self.start = int(connection.exec_driver_sql(LATEST).scalar_one())
         self._position = max(self.start, time.time_ns() // 1000)
         self._unsent: list[Change] = []
@@ -38,6 +41,7 @@ class Writer:
         self._look_up_ids([change.event_id for change in changes if change.event_id])
         added = [self._merge(write) if isinstance(write, Merge) else self._write(write) for write in writes]
         self._send()
+        self._credit()
         return added
 
     def _write(self, changes: Sequence[Change]) -> list[Change]:
@@ -48,8 +52,16 @@ class Writer:
             elif kind == "delete user":
                 added += map(self._delete_user, run)
             else:
-                added += [self._add(event) for event in run if self._is_new(event)]
+                events = [self._add(event) for event in run if self._is_new(event)]
+                added += events
+                self._uncredited += events
         return added
+
+    def _credit(self) -> None:
+        """Also before a user is deleted or merged, so that it covers what these events earn."""
+        if self._attribution is not None:
+            self._attribution.credit(self._connection, self._uncredited)
+        self._uncredited = []
 
     def _look_up_ids(self, ids: Sequence[str]) -> None:
         for some in batched(ids, ROWS_A_STATEMENT, strict=False):
@@ -85,7 +97,10 @@ class Writer:
         return added
 
     def _delete_user(self, deletion: Change) -> Change:
-        erased = [{"hash": _hash(row.event_id)} for row in self._remove(column.user == deletion.user) if row.event_id]
+        self._credit()
+        rows = self._remove(column.user == deletion.user)
+        totals.erase_user(self._connection, str(deletion.user), {row.session for row in rows if row.session})
+        erased = [{"hash": _hash(row.event_id)} for row in rows if row.event_id]
         if erased:
             self._connection.execute(ERASED_EVENTS.insert(), erased)
         self._connection.execute(SAMPLE.delete().where(SAMPLE.c.user == deletion.user))
@@ -93,10 +108,12 @@ class Writer:
 
     def _merge(self, merge: Merge) -> list[Change]:
         """The guest's events get new positions, so that to every reader they are the user's new events."""
+        self._credit()
         in_session = sql.and_(HAS_SESSION, column.session == merge.guest)
         # The row that an earlier merge of the session left counts too, so a retry is read the same way.
         if merge.is_session or self._has(in_session, column.user.is_distinct_from(merge.guest)):
             rows = self._remove(in_session, column.user.is_(None))
+            totals.merge_guest(self._connection, merge.guest, merge.user, is_session=True)
             added = [self._add(Change("merge guest", session=merge.guest)), *self._moved(rows, merge.user)]
             # One cookie may have been sent as the session of some events and as the user of others.
             if merge.guest == merge.user or not self._has(in_session, column.user == merge.guest):
@@ -106,6 +123,7 @@ class Writer:
 
     def _merge_user(self, merge: Merge) -> list[Change]:
         rows = self._remove(column.user == merge.guest)
+        totals.merge_guest(self._connection, merge.guest, merge.user, is_session=False)
         self._connection.execute(SAMPLE.delete().where(SAMPLE.c.user == merge.guest))
         was_forgotten = any(row.kind in FORGETTING_KINDS for row in rows)
         from_files = [] if was_forgotten else list(_not_among(merge.trained, rows))
