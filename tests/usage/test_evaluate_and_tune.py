@@ -24,6 +24,14 @@ def test_another_tool_gets_the_same_cut_and_its_lists_are_evaluated(run):
         assert models["today"]["ndcg@10"] == pytest.approx(models["ease"]["ndcg@10"], abs=0.01)
 
 
+def test_a_replay_of_a_placement_says_what_python_says(run):
+    expected = rb.evaluate(rb.load("ratings.csv"), "ease", split="replay", steps=2, placement="similar")
+    printed = json.loads(
+        run("evaluate ratings.csv --model ease --split replay --steps 2 --placement similar --json").out
+    )
+    assert printed["models"]["ease"]["ndcg@10"] == expected.value("ease") and printed["protocol"]["steps"] == 2
+
+
 def test_many_models_fit_a_narrow_terminal_with_their_figures_whole(on_terminal):
     shown = on_terminal("evaluate ratings.csv --model ease --model svd --model rp3 --model bias", width=80)
     rows = [line for line in shown.splitlines() if line.startswith("Recall@10")]

@@ -36,8 +36,9 @@ def svg(chart: Any) -> str:
     text = {"labelFontSize": 11, "titleFontSize": 11, "titleFontWeight": "normal"}
     colours = {"labelColor": MUTED, "titleColor": MUTED, "gridColor": GRID, "domainColor": GRID}
     spacing = {"ticks": False, "labelPadding": 7, "titlePadding": 8}
-    spacing |= {"labelOverlap": "parity", "labelSeparation": 10, "labelFlush": False}
-    config = {"font": FONT, "background": "transparent", "axis": text | colours | spacing, "view": {"stroke": None}}
+    overlap = {"labelOverlap": "parity", "labelSeparation": 10, "labelFlush": False}
+    axis = {**text, **colours, **spacing, **overlap}
+    config = {"font": FONT, "background": "transparent", "axis": axis, "view": {"stroke": None}}
     return vl_convert.vegalite_to_svg(chart.to_dict(validate=False) | {"config": config}, allowed_base_urls=[])
 
 
