@@ -12,6 +12,7 @@ import pytest
 import xlsxwriter
 
 import recblend as rb
+from recblend.cluster.pieces import parquet_files, read_piece
 from recblend.data.loading import read_events, read_facts
 
 MOMENT = datetime(2024, 5, 14, 23, 13, 18, tzinfo=UTC)
@@ -103,6 +104,14 @@ def test_only_folders_below_the_named_one_are_keys(tmp_path, pairs):
         pl.DataFrame({"user": [1, 2]}).write_parquet(folder / f"item={item}" / "0.parquet")
     assert set(pairs(folder)) == {(user, item) for user in (1, 2) for item in ("a/b", "c")}
     assert not rb.load(folder).has_times
+    events, _ = read_piece(parquet_files(folder, rb.Reading()), rb.Reading())  # as a cluster's worker does
+    assert set(events["user", "item"].rows()) == set(pairs(folder)) and not events["time"].count()
+
+
+def test_a_cluster_does_not_cut_orders_whose_fields_stand_once(tmp_path):
+    orders = {"order_id": [1, 1, 2, 2], "user": [7, None, 8, None], "time": [5, None, 6, None], "item": list("abac")}
+    pl.DataFrame(orders).write_parquet(tmp_path / "orders.parquet")
+    assert parquet_files(tmp_path, rb.Reading()) is None
 
 
 def test_uuids_come_back_with_their_dashes(tmp_path):

@@ -5,9 +5,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import recblend as rb
 from recblend.data.loading import read_facts
+from recblend.data.reading.options import LAYOUTS
 
 rng = np.random.default_rng(0)
 GRID = rng.integers(1, 6, (20, 6)) * (rng.random((20, 6)) < 0.6)
@@ -237,3 +240,26 @@ def test_a_row_that_broke_in_two_makes_no_item(rest, plot, write, notes):
     facts = read_facts(write(text), "item")
     assert facts.ids.to_list() == [*range(1, 21), 99] and facts.columns["plot"][-1] == plot
     assert "line 23" in notes()
+
+
+TEXTS = [
+    *(text for text, _ in MATRICES.values()),
+    *LISTS.values(),
+    "7:\n1,3\n2,4\n",
+    "id,key,value\n1,a,x\n1,b,y\n2,a,z\n",
+]
+
+
+@settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    text=st.sampled_from(TEXTS),
+    span=st.tuples(st.integers(0, 60), st.sampled_from([0, 1, 5, 10_000])),
+    junk=st.text(',\n "[]{}x0', max_size=3),
+    layout=st.sampled_from([None, None, *LAYOUTS]),
+)
+def test_a_mangled_layout_loads_or_gets_a_clear_error(text, span, junk, layout, write, notes):
+    path = write(text[: span[0]] + junk + text[sum(span) :])
+    try:
+        assert rb.load(path, layout=layout).is_sound()
+    except rb.RecblendError as error:
+        assert "log.csv" in str(error)

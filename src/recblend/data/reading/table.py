@@ -102,10 +102,15 @@ class Header:
         return (f"skipped {counted(self.above, 'line')} above the table",) if self.above else ()
 
 
+def chosen_keys(reading: Reading, *roles: str) -> set[str]:
+    """The columns that options name for these roles, or else for any, spelled as `key` does."""
+    return {key(str(choice)) for role in roles or ROLES for choice in reading.chosen(role) or ()}
+
+
 def fit_of(title: str, names: Sequence[str], reading: Reading, wanted: Collection[str]) -> tuple[bool, ...]:
     """How well a sheet or a database's table suits the `wanted` ids. Higher is better, and all false is not at all."""
     keys, roles = set(map(key, names)), roles_among(names)
-    roles |= {role for role in wanted for choice in reading.chosen(role) or () if key(str(choice)) in keys}
+    roles |= {role for role in wanted if chosen_keys(reading, role) & keys}
     ids, (subject, *others) = roles & {"user", "item"}, wanted
     is_named_for = not others and doubt(title.removesuffix("s"), subject) in (0, 1) and bool(roles & {subject, "id"})
     is_sure = ids == set(wanted) and all(any(doubt(name, role) in (0, 1) for name in names) for role in wanted)

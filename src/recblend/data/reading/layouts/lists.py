@@ -9,8 +9,8 @@ from recblend.data.content.cells import as_text
 from recblend.data.content.values import as_lists
 from recblend.data.reading.layouts.nested import decoded, flattened
 from recblend.data.reading.names import doubt, key, roles_among
-from recblend.data.reading.options import ROLES, Reading
-from recblend.data.reading.table import SAMPLE_ROWS, Table, counted, distinct_names, top_texts
+from recblend.data.reading.options import Reading
+from recblend.data.reading.table import SAMPLE_ROWS, Table, chosen_keys, counted, distinct_names, top_texts
 
 LIST_NAMES = r"(click|view|purchase|watch|user)?(history|sequence|seq)|basket|cart|playlist|(order)?lines|line(item)?s"
 CODE = r"^[\w:./-]*\d[\w:./-]*$"
@@ -66,8 +66,8 @@ def with_lists_as_rows(table: Table, reading: Reading) -> Table:
     members = [one.filter(lengths > 0).explode() for one in lists]
     cells = pl.DataFrame([*cells, *members]).select(table.cells.columns)
     if table.is_named:
-        names = {one.name: _singular(one.name) for one in lists[1:] if not _is_chosen(one.name, reading)}
-        names |= {} if _is_chosen(items.name, reading) else {items.name: _member_name(members[0])}
+        names = {one.name: _singular(one.name) for one in lists[1:] if key(one.name) not in chosen_keys(reading)}
+        names |= {} if key(items.name) in chosen_keys(reading) else {items.name: _member_name(members[0])}
         cells.columns = distinct_names([names.get(name, name) for name in cells.columns])
     note = f"read the lists in {items.name!r} as {counted(len(rows), 'event')}"
     result = flattened(table.rewritten(cells, rows, note))
@@ -97,7 +97,7 @@ def _joined(cells: pl.DataFrame) -> pl.Series:
 def _are_lists(table: Table, reading: Reading) -> bool:
     """The columns hold one kind of id, none twice in a row. Rows end early, or each starts with another user."""
     top = table.cells.head(SAMPLE_ROWS)
-    if top.width < 4 or len(top) < FEWEST_ROWS or any(reading.chosen(role) for role in ROLES):
+    if top.width < 4 or len(top) < FEWEST_ROWS or chosen_keys(reading):
         return False
     if any(dtype.is_temporal() or dtype == pl.Binary for dtype in top.dtypes):
         return False
@@ -130,10 +130,8 @@ def _start_with_items(rows: pl.Series) -> bool:
 def _item_lists(table: Table, reading: Reading) -> pl.Series | None:
     """The column of items as lists, if it holds any."""
     cells = table.cells
-    chosen = [str(one) for one in reading.chosen("item") or ()]
-    named = [
-        name for place, name in enumerate(cells.columns, 1) if str(place) in chosen or key(name) in map(key, chosen)
-    ]
+    chosen = chosen_keys(reading, "item")
+    named = [name for place, name in enumerate(cells.columns, 1) if str(place) in chosen or key(name) in chosen]
     named = named or (list(filter(_is_item, cells.columns)) if table.is_named else cells.columns[1:2])
     if named:
         return _members(cells[named[0]], is_plural=_is_plural(named[0]) or reading.layout == "lists")
@@ -204,10 +202,6 @@ def _is_item(name: str) -> bool:
 def _is_plural(name: str) -> bool:
     singular = _singular(name)
     return re.fullmatch(LIST_NAMES, key(name)) is not None or (singular != name and doubt(singular, "item") is not None)
-
-
-def _is_chosen(name: str, reading: Reading) -> bool:
-    return key(name) in (key(str(one)) for role in ROLES for one in reading.chosen(role) or ())
 
 
 def _singular(name: str) -> str:

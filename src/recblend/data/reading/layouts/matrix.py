@@ -12,9 +12,9 @@ from recblend.data.content.values import as_booleans
 from recblend.data.ids import as_numbers
 from recblend.data.reading.names import doubt, key, roles_among
 from recblend.data.reading.numbers import is_missing
-from recblend.data.reading.options import ROLES, Reading
+from recblend.data.reading.options import Reading
 from recblend.data.reading.scales import looks_like_ratings
-from recblend.data.reading.table import SAMPLE_ROWS, Table, counted, distinct_names, listed, nameless
+from recblend.data.reading.table import SAMPLE_ROWS, Table, chosen_keys, counted, distinct_names, listed, nameless
 from recblend.errors import DataError
 
 NARROWEST, WIDE = 5, 8  # columns. A log may have as many small numbers as the first, but hardly as the second.
@@ -27,6 +27,8 @@ def from_matrix(table: Table, reading: Reading) -> Table | None:
     is_said = reading.layout == "matrix"
     if not is_said and (reading.layout or not _may_be_matrix(table, reading)):
         return None
+    if table.cells.width < 2:
+        raise DataError(f"{table.name} was read as one column, so it is no matrix. Check its separators and quotes.")
     table = _with_ids_as_header(table)
     label = _label_column(table, reading)
     table = _without_margins(table, label)
@@ -73,8 +75,8 @@ def _may_be_matrix(table: Table, reading: Reading) -> bool:
     """By the header and the options alone."""
     first, *others = table.cells.columns
     if not table.is_named:
-        return len(others) >= NARROWEST - 1 and not any(reading.chosen(role) for role in ROLES)
-    chosen = {key(str(one)) for role in ROLES for one in reading.chosen(role) or ()}
+        return len(others) >= NARROWEST - 1 and not chosen_keys(reading)
+    chosen = chosen_keys(reading)
     if len(others) < 3 or chosen & {*map(key, others), *map(str, range(2, len(others) + 2))}:
         return False
     if _is_item(first, reading):  # Unlike a catalogue's columns, users' are named by ids, or all have gaps.
@@ -139,7 +141,7 @@ def _label_column(table: Table, reading: Reading) -> str | None:
     """The one that says whose each row is."""
     first = table.cells.to_series()
     if table.is_named:
-        chosen = {key(str(one)) for one in reading.chosen("user") or ()}
+        chosen = chosen_keys(reading, "user")
         named = [name for name in table.cells.columns if key(name) in chosen or doubt(name, "user") is not None]
         if _is_item(first.name, reading) or "1" in chosen:
             return first.name
@@ -162,12 +164,12 @@ def _are_ids(names: list[str]) -> bool:
 
 
 def _is_item(name: str, reading: Reading) -> bool:
-    return doubt(name, "item") is not None or key(name) in (key(str(one)) for one in reading.chosen("item") or ())
+    return doubt(name, "item") is not None or key(name) in chosen_keys(reading, "item")
 
 
 def _numbers(body: pl.DataFrame) -> tuple[Doubles, Flags]:
     """The cells, with NaN for the empty ones, and which of them are neither empty nor a number. A tick is 1."""
-    if any(dtype.is_nested() or dtype in (pl.Binary, pl.Duration) for dtype in body.dtypes):
+    if not body.width or any(dtype.is_nested() or dtype in (pl.Binary, pl.Duration) for dtype in body.dtypes):
         return np.full(body.shape, np.nan), np.ones(body.shape, np.bool_)
     texts = pl.concat(body.cast(pl.String).get_columns()).str.strip_chars()
     distinct = texts.unique().drop_nulls()

@@ -7,9 +7,9 @@ import polars as pl
 
 from recblend.data.content.cells import as_text
 from recblend.data.reading.names import doubt, key
-from recblend.data.reading.options import ROLES, Reading
+from recblend.data.reading.options import Reading
 from recblend.data.reading.rows import Rows
-from recblend.data.reading.table import Table, counted, distinct_names
+from recblend.data.reading.table import Table, chosen_keys, counted, distinct_names
 from recblend.data.reading.times import read_times
 
 SURE_PROPERTY = r"(property|prop|attribute|attr|feature|characteristic|spec|meta)(name|key|code|id|type)?"
@@ -55,7 +55,7 @@ def with_properties_as_columns(table: Table, reading: Reading, is_log: bool) -> 
 def _columns(table: Table, reading: Reading, pattern: str) -> tuple[str, str, str, str | None] | None:
     """The id, the property, the value and any time. Only a number for each row may stand beside them."""
     cells = table.cells
-    chosen = {key(str(one)) for role in ROLES if role != "time" for one in reading.chosen(role) or ()}
+    chosen = chosen_keys(reading) - chosen_keys(reading, "time")
     value = next((name for name in cells.columns if re.fullmatch(VALUE, key(name))), None)
     names = [name for name in cells.columns if re.fullmatch(pattern, key(name)) and not cells[name].dtype.is_nested()]
     name = next((name for name in names if not cells[name].is_unique().all()), None)
