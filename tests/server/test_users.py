@@ -110,7 +110,10 @@ def test_a_guest_in_the_training_files_brings_that_history(shop, sqlite):
         ok(client.delete("/v1/users/u2"))
         assert merge(client, "ann", "u2") == 0
         assert (history(client, "ann"), history(client, "u1")) == (expected, {})
-    rb.train(load_with_store(sqlite, shop / "log.csv"), "popular").save(shop / "model")
+    data = load_with_store(sqlite, shop / "log.csv")
+    orders = pl.read_csv(shop / "log.csv").filter(user="u1")["order_id"].drop_nulls().n_unique()
+    assert len(set(data.events.take(data.users.find(["ann"])).baskets) - {-1}) == orders
+    rb.train(data, "popular").save(shop / "model")
     with in_process(shop / "model", sqlite) as client:
         assert (history(client, "ann"), history(client, "u1")) == (expected, {})
 

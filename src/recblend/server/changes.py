@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from recblend.data.dataset import Dataset, StoreMark
+from recblend.data.event_types import UNRATED
 from recblend.data.ids import Ids
 from recblend.data.loading import Events
 from recblend.data.posted import posted_events
@@ -87,6 +88,26 @@ def puts_after(rows: dict[str, Change], position: int) -> Puts:
 
 def events_of(data: Dataset, changes: Sequence[Change]) -> Events:
     return _posted(data, dict(zip(EVENTS, map(list, zip(*map(_event_fields, changes), strict=True)), strict=True)))
+
+
+def changes_of_user(data: Dataset, user: str) -> list[Change]:
+    """A user's events in the data, as rows for the store."""
+    log = data.events.take(data.users.find([user]))
+    changes = []
+    for place, item in enumerate(data.items.values.gather(log.items).cast(pl.String)):
+        value = float(log.values[place])
+        event_type = None if log.types is None or log.types[place] < 0 else log.event_types[log.types[place]]
+        change = Change("event", item=item, weight=value, time=None if log.times is None else float(log.times[place]))
+        if event_type == UNRATED:
+            change = change._replace(rating=data.reading.unrated)
+        elif data.feedback.has_ratings:
+            change = change._replace(rating=value, weight=1.0 if value >= data.feedback.liked else -1.0)
+        elif event_type is not None and event_type.weight:
+            change = change._replace(type=event_type.name, weight=event_type.weight, quantity=value / event_type.weight)
+        if log.baskets is not None and log.baskets[place] >= 0:  # The data keeps no basket's own id.
+            change = change._replace(basket=f"trained {log.baskets[place]}")
+        changes.append(change)
+    return changes
 
 
 def with_events(data: Dataset, digest: Digest, trained: Dataset) -> Dataset:

@@ -53,26 +53,6 @@ class Served:
         """The users who wrote tags or other cells of the catalogue."""
         return frozenset(self.data.catalogue.remarks["author"].unique())
 
-    def trained_events(self, user: str) -> list[Change]:
-        """A user's events in the model file, as rows for the store."""
-        data = self.trained
-        log = data.events.take(data.users.find([user]))
-        times = [None] * len(log.items) if log.times is None else log.times.tolist()
-        types = (
-            [None] * len(log.items)
-            if log.types is None
-            else [log.event_types[code] if code >= 0 else None for code in log.types]
-        )
-        events = []
-        for item, value, time, kind in zip(log.items.tolist(), log.values.tolist(), times, types, strict=True):
-            event = Change("event", item=str(self.view.ids[item]), weight=value, time=time)
-            if data.feedback.has_ratings:
-                event = event._replace(rating=value, weight=1.0 if value >= data.feedback.liked else -1.0)
-            elif kind is not None and kind.weight:
-                event = event._replace(type=kind.name, weight=kind.weight, quantity=value / kind.weight)
-            events.append(event)
-        return events
-
     def with_item_rows(self, rows: Sequence[Change], position: int) -> Served:
         """`rows` are all those of items after `item_position` and up to `position`."""
         items = {str(row.item): row for row in rows}

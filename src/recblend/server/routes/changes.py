@@ -8,6 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from recblend.data.ids import id_text
 from recblend.errors import DataError
 from recblend.server import change_messages as messages
+from recblend.server.changes import changes_of_user
 from recblend.server.feeds import FEED_SCHEMA, read_feed
 from recblend.server.guards import JsonResponse
 from recblend.server.messages import MAX_FEED_BODY, Item, PathId, Problem
@@ -78,7 +79,7 @@ async def put_user(service: Worker, user: PathId, columns: messages.Columns) -> 
 async def merge_guest(service: Worker, user: PathId, body: messages.Guest) -> dict[str, int]:
     """Moves a guest's events to this user. Sent again, it finds none to move."""
     guest, is_session = str(body.session if body.guest is None else body.guest), body.guest is None
-    trained = [] if is_session else service.live.served.trained_events(guest)
+    trained = [] if is_session else changes_of_user(service.live.served.trained, guest)
     stored = await service.write(Merge(user, guest, is_session, trained))
     return {"moved": sum(row.kind == "event" for row in stored)}
 
