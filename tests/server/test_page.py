@@ -129,6 +129,12 @@ def test_a_user_with_filters_diversity_and_more_pages(page, server):
     assert history(server, 1) == before
 
 
+def test_its_lists_stay_out_of_the_statistics(page):
+    with page.expect_response(LISTS) as response:
+        page.click("#more")
+    assert response.value.json()["recommendation"] is None
+
+
 def test_search_goes_on_past_its_first_matches(page):
     page.wait_for_selector("#found li:nth-child(20):last-child")
     page.click("#more-found")

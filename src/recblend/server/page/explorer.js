@@ -223,7 +223,8 @@ async function askForList(signal) {
     remember((await call(`items?${query}`, { signal })).items);
   }
   const request = requestOf(view, placement(), taste());
-  return { request, answer: request && (await call(request.path, { body: request.body, signal })) };
+  const body = request?.body && { ...request.body, measure: false }; // Trying things must not count as a site's traffic.
+  return { request, answer: request && (await call(request.path, { body, signal })) };
 }
 
 const loadList = task(askForList, { done: showList, failed: showFailure });
