@@ -46,6 +46,8 @@ def _draft_beside(path: PathLike) -> Iterator[tuple[Path, Path, BinaryIO]]:
     target = Path(path).resolve()
     draft = target.parent / f".recblend-{secrets.token_hex(6)}.part"
     try:
+        with suppress(FileNotFoundError):
+            target.stat()  # Unlike `exists`, it raises for a name that no file can have.
         if target.exists() and not target.is_file():
             raise RecblendError(f"Cannot write {path}: it is a folder or a device. Name a file.")
         if target.exists() and not os.access(target, os.W_OK):
