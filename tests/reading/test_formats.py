@@ -120,6 +120,7 @@ def test_a_matrix_has_users_as_rows_and_stays_as_it_was(pairs):
     matrix = sparse.coo_matrix(([2, 3, 0, 4], ([0, 0, 1, 2], [1, 1, 0, 2])))
     assert pairs(matrix) == {(0, 1): 5, (2, 2): 4}
     assert matrix.nnz == 4
+    assert pairs(sparse.eye(50), layout="matrix") == {(n, n): 1 for n in range(50)}
     assert not rb.load(matrix, columns={"count": 3}).feedback.has_ratings
 
 

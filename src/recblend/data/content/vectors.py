@@ -38,8 +38,8 @@ class VectorBlock(Block):
         kept = np.flatnonzero(spreads > 1e-9)[::-1][:MOST_DIRECTIONS]
         scaled = directions[:, kept] * np.sqrt(len(sample) / (spreads[kept].sum() or 1))
         kind = "embedding" if encoder else "vector"
-        centre, scaled = np.asarray(centre, np.float32), scaled.astype(np.float32, "C")
-        return cls(name, kind, sources, encoder, vectors, centre, scaled, pooling)
+        fitted = centre.astype(np.float32), scaled.astype(np.float32, "C")
+        return cls(name, kind, sources, encoder, vectors, *fitted, pooling)
 
     def __len__(self) -> int:
         return len(self.vectors)

@@ -88,7 +88,7 @@ def check_ids(table: Table, roles: Roles, guessed: list[str]) -> None:
                 f"{start} each cell holds a list: {shown}. If a row is a user and their items, say --layout lists. "
                 f"If each cell is one id, say --column {role}={_choice(table, column)}."
             )
-        if table.is_named:
+        if table.is_named or table.form == "SciPy":  # A sparse matrix's ids are its row and column numbers.
             continue
         if 2 * texts.str.contains(FRACTION).sum() > len(texts):
             raise DataError(

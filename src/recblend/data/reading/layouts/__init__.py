@@ -13,7 +13,7 @@ from recblend.data.reading.table import Table
 
 def reshaped(table: Table, reading: Reading, wanted: Collection[str]) -> Table:
     """The table itself if it needs no change. `wanted` are its ids: a log's are the user and the item."""
-    if table.cells.is_empty():
+    if table.cells.is_empty() or table.form == "SciPy":
         return table
     table = flattened(with_header_types(table))
     if len(wanted) == 1:
