@@ -7,9 +7,7 @@ import polars as pl
 from samples import sample_frames
 
 import recblend as rb
-from recblend.auto.mending import Mended
-from recblend.auto.ranker import Forest, Network, Ranker
-from recblend.kernels.trees import FORKS
+from recblend.models.residuals import ResidualCorrection
 from recblend.scoring.queries import Queries
 from recblend.storage.names import MODELS, model_class
 
@@ -30,7 +28,7 @@ EVERY_MODEL = {name: model_class(name)(**QUICK.get(name, {})) for name in MODELS
 # What the data must have.
 NEEDS = {
     **dict.fromkeys(["bias", "mf", "fm"], frozenset({"ratings"})),
-    **dict.fromkeys(["trending", "sequence"], frozenset({"times"})),
+    **dict.fromkeys(["trending", "sequence", "session-knn", "temporal-popularity"], frozenset({"times"})),
     **dict.fromkeys(["content", "content-highest", "content-ridge", "meta-level"], frozenset({"content"})),
     **dict.fromkeys(["weighted", "switching", "two-step", "mixed", "cascade"], frozenset({"content"})),
     "nested-turns": frozenset({"ratings", "times", "content"}),
@@ -46,17 +44,16 @@ def described_data(n_users=42, n_items=48):
 
 
 def with_every_part(auto, data):
-    """On little data, auto's scorer does without trees, a network and mended ratings. This gives it made-up ones."""
-    rng, count = np.random.default_rng(0), len(auto.ranker.weights)
+    """On little data, auto's scorer does without a network and corrected ratings. This gives it made-up ones."""
+    rng = np.random.default_rng(0)
 
     def noise(*shape):
         return rng.standard_normal(shape, np.float32) / 10
 
-    forest = Forest(rng.integers(count, size=(2, FORKS), dtype=np.int32), noise(2, FORKS), noise(2, 2 * FORKS + 1))
-    ranker = replace(auto.ranker, forest=forest, network=Network(noise(2, count), noise(2), noise(2)))
-    ranker = replace(ranker, liking=Ranker(noise(count), ranker.centres, 0.5, forest))
-    mended = Mended.of(auto.ratings, data)
-    return replace(auto, ranker=ranker, ratings=replace(mended, weights=noise(len(mended.weights))))
+    heads = tuple(replace(head, biases=noise(8), outward=noise(8)) for head in auto.ranker.heads)
+    ranker = replace(auto.ranker, inward=noise(len(auto.ranker.features), 8), heads=heads)
+    corrected = ResidualCorrection.of(auto.ratings, data)
+    return replace(auto, ranker=ranker, ratings=replace(corrected, weights=noise(len(corrected.weights))))
 
 
 def scores_of_members(rec):

@@ -17,6 +17,8 @@ _LAZY = {
     "Dataset": "data.dataset",
     "Model": "scoring.protocol",
     "Scorer": "scoring.protocol",
+    "item_feature": "ranking.features",
+    "request_feature": "ranking.features",
     "Recommender": "recommender",
     "train": "recommender",
     "Cluster": "cluster",

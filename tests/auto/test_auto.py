@@ -1,5 +1,6 @@
 """What `auto` promises beyond the laws, on generated data whose tastes are known."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +9,8 @@ import pytest
 from samples import GENRES, sample_frames
 
 import recblend as rb
-from recblend.auto import recipe, signals, teaching
-from recblend.auto.evidence import Evidence, Signal
-from recblend.auto.lessons import Lesson
-from recblend.auto.signals import Plan
-from recblend.auto.traits import Traits
-from recblend.data.splits import validation_cut
+from recblend.auto import profile
+from recblend.ranking import features, pipeline
 from recblend.scoring.queries import Queries, Weighting
 
 QUICK = rb.Auto(shortlist=60, lists=1500)
@@ -38,11 +35,48 @@ def fans_of(users, genre):
     return users.filter(pl.col("club") == f"{genre} club")["user"].to_list()
 
 
-def test_the_summary_compares_each_case_with_its_rivals(trained):
-    cases = trained.scorer.summary[2:]
-    names = [line.split(":")[0].strip() for line in cases]
-    assert names == ["known users", "visitors", "new items", "known users, after updates", "during a visit"]
-    assert all("best single signal" in line and "popularity" in line for line in cases)
+def test_the_summary_says_how_good_the_model_is_against_what_and_for_how_many(trained):
+    _, verdict, _, *cases = trained.scorer.summary
+    assert re.fullmatch(
+        r"The model is clearly useful: for \d+ held-out users, .* times as good .*trending items.", verdict
+    )
+    assert {"known users", "visitors", "in a session"} <= {line.split(":")[0].strip() for line in cases}
+    assert all(re.search(r": 0\.\d+ against 0\.\d+ for .* \([\d,]+ lists\)", line) for line in cases)
+
+
+def test_the_summary_claims_nothing_for_events_at_random_or_for_too_few():
+    rng = np.random.default_rng(0)
+    noise = pl.DataFrame({"user": rng.integers(400, size=4000), "item": rng.integers(100, size=4000)})
+    assert "not clearly better" in rb.train(rb.load(noise), QUICK).scorer.summary[1]
+    assert rb.train(rb.load(noise.head(30))).scorer.summary[1].startswith("Too few users")
+
+
+def test_low_effort_still_finds_each_users_genre(frames):
+    rec, fans = rb.train(rb.load(*frames), rb.Auto(effort="low")), fans_of(frames[2], "Drama")
+    assert genres_of(rec.recommend(fans, k=5)).count("Drama") > 0.8 * 5 * len(fans)
+
+
+def test_a_feature_of_ones_own_is_learned_saved_and_missed_by_name(tmp_path, monkeypatch):
+    """Each user takes an item and then the next by number, which few others show."""
+    for registry in "ITEM_FEATURES", "REQUEST_FEATURES":
+        monkeypatch.setitem(getattr(features, registry), "own", None)
+        del getattr(features, registry)["own"]
+
+    @rb.request_feature("own")
+    def follows_the_first(candidates):
+        histories = candidates.queries.histories
+        firsts = np.append(histories.items, 0)[histories.indptr[:-1]]
+        return candidates.items == (firsts[:, None] + 1) % 150
+
+    firsts = np.random.default_rng(0).integers(150, size=120)
+    log = {"user": np.repeat(range(120), 2), "item": np.column_stack([firsts, (firsts + 1) % 150]).ravel()}
+    data = rb.load(log | {"timestamp": 1_700_000_000 + np.arange(240)}, {"item": range(150)})
+    rb.train(data, rb.Auto(features=["own"]), split="next").save(tmp_path / "model")
+    rec = rb.Recommender.load(tmp_path / "model")
+    assert rec.scorer.ranker.scenarios["returning"].weights[rec.scorer.ranker.features.index("own")] > 1
+    del features.REQUEST_FEATURES["own"]
+    with pytest.raises(rb.RecblendError, match="no feature named 'own'"):
+        rb.Recommender.load(tmp_path / "model").recommend([1])
 
 
 def test_users_visitors_and_users_with_only_attributes_get_their_genre(trained, frames):
@@ -88,7 +122,7 @@ def test_a_filter_changes_no_score(trained):
 
 
 def test_reasons_name_the_users_own_items_and_shared_content(trained):
-    (row,) = trained.recommend(history=[104, 108, 112], k=1, explain=True).to_dicts()
+    (row,) = trained.recommend(history=[104], k=1, explain=True).to_dicts()
     assert row["reason"].startswith("because you liked") and "shares" in row["reason"]
     assert set(trained.explain(item=row["item"], history=[104, 108, 112])["item"].drop_nulls()) <= {104, 108, 112}
 
@@ -97,7 +131,7 @@ def test_similar_items_share_the_genre(trained):
     assert genres_of(trained.similar(104, k=10)).count("Horror") == 10
 
 
-def test_pitfall_20_random_content_does_no_harm(frames):
+def test_random_content_does_no_harm(frames):
     events, items, _ = frames
     rng = np.random.default_rng(0)
     noise = items.select(
@@ -111,22 +145,12 @@ def test_pitfall_20_random_content_does_no_harm(frames):
 
 
 @pytest.mark.parametrize("columns", [["user", "item"], ["user", "item", "rating", "timestamp"]])
-def test_twenty_rows_are_enough_and_the_signals_follow_the_data(frames, columns):
+def test_twenty_rows_are_enough_and_the_sources_follow_the_data(frames, columns):
     small = rb.train(rb.load(frames[0].select(columns).gather_every(5).head(20)), rb.Auto(members=[rb.SVD()]))
     names = small.scorer.summary[0]
     assert ("sequence" in names) == ("predicted rating" in names) == ("rating" in columns)
     assert "svd" in names and "content" not in names
     assert small.recommend(k=3)["score"].is_finite().all()
-
-
-def test_the_check_keeps_a_single_signal_where_learning_does_worse(frames, monkeypatch):
-    cut = validation_cut(rb.load(frames[0]), "random")
-    both = tuple(Signal(m.name, "collaborative", m.fit(cut.train), 1.0) for m in (rb.Popular(), rb.EASE()))
-    evidence = Evidence(both, Traits.counted(cut.train), cut.train.histories.item_counts > 0, 60)
-    monkeypatch.setattr(teaching, "learn_blend", lambda examples, prior, *_: -prior)
-    monkeypatch.setattr(teaching, "FEWEST_LISTS_FOR_TREES", 10**9)
-    ranker, verdict = teaching.teach(Lesson.of(evidence, cut, 400), evidence, np.random.default_rng(0))
-    assert verdict.choice == "ease alone" and np.flatnonzero(ranker.weights).tolist() == [1]
 
 
 def test_it_beats_its_strongest_members_on_real_data(shared_data):
@@ -143,16 +167,22 @@ def test_a_few_unmet_items_in_a_dense_log_are_launches_and_compete_as_added_ones
     assert listed == pytest.approx(added, abs=0.1)
 
 
+def pipeline_of(data, split):
+    training = QUICK.training(replace(data, split=split))
+    return training.pipeline(data, {fit: fit.run(data) for fit in training.fits})
+
+
 @pytest.mark.parametrize("split", ["random", "next", "future"])
-def test_shortlists_chosen_from_sparse_rows_are_those_chosen_from_every_score(frames, split):
+def test_shortlists_chosen_from_sparse_rows_are_those_chosen_from_every_score(frames, split, monkeypatch):
     data = rb.load(*frames[:2])
-    whole = QUICK.evidence(Plan.of(data, split, ()), data)
-    queries = Queries.of(data, slice(0, 50))
+    whole, queries = replace(pipeline_of(data, split), length=20), Queries.of(data, slice(0, 50))
     for asked in queries, replace(queries, allowed=np.arange(data.n_items) % 2 == 0, include_seen=True):
-        dense, sparse = (replace(whole, sparse=sparse, length=20).shortlists(asked) for sparse in (False, True))
+        dense = whole.shortlists(asked, "returning")
+        with monkeypatch.context() as patch:
+            patch.setattr(pipeline, "MOST_ITEMS_FOR_DENSE_PASSES", 10)
+            sparse = whole.shortlists(asked, "returning")
         assert (dense.items == sparse.items).mean() > 0.99  # Rounding may swap two.
-        shift = dense.rough.dense() - sparse.rough.dense()
-        assert np.ptp(shift, axis=1).max() < 1e-3
+        assert np.ptp(dense.retrieval.dense() - sparse.retrieval.dense(), axis=1).max() < 1e-3
 
 
 def test_an_item_that_has_just_taken_off_reaches_the_shortlists_for_the_future():
@@ -161,7 +191,7 @@ def test_an_item_that_has_just_taken_off_reaches_the_shortlists_for_the_future()
     sudden = {"user": [5000, 5001, 5002], "item": [900] * 3, "timestamp": [count] * 3}
     events = pl.concat([pl.DataFrame(steady), pl.DataFrame(sudden)])
     data = rb.load(events.with_columns(1_700_000_000 + 60 * pl.col("timestamp")))
-    shortlists = QUICK.evidence(Plan.of(data, "future", ()), data).shortlists(Queries.of(data, slice(0, 100)))
+    shortlists = pipeline_of(data, "future").shortlists(Queries.of(data, slice(0, 100)), "returning")
     assert (shortlists.items == data.items.find([900])).any(axis=1).mean() > 0.9
 
 
@@ -175,11 +205,10 @@ def test_an_event_after_a_long_pause_moves_other_peoples_lists_no_more_than_a_pr
 
 
 def test_on_a_large_catalogue_lists_are_the_top_of_all_scores_also_after_saving(frames, monkeypatch, tmp_path):
-    for module in recipe, signals:
+    for module in profile, pipeline:
         monkeypatch.setattr(module, "MOST_ITEMS_FOR_DENSE_PASSES", 10)
     rb.train(rb.load(*frames), QUICK).save(tmp_path / "model")
     rec = rb.Recommender.load(tmp_path / "model")
-    assert rec.scorer.evidence.sparse
     queries = Queries.of(rec.data, slice(0, 40))
     scores = np.where(queries.weights(Weighting("seen")).dense() > 0, -np.inf, rec.scorer.score(queries))
     for k in 5, 100:  # within the shortlist, and past it

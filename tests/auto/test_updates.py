@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import recblend as rb
-from recblend.auto.rehearsals import Rehearsal, after_updates
+from recblend.auto.folds import Fold
 
 QUICK = rb.Auto(shortlist=60, lists=3000)
 DAY, START = 86_400, 1_700_000_000
@@ -66,10 +66,10 @@ def test_every_unseen_item_is_listed_once_and_explained_in_full(updated, log):
 
 
 @pytest.mark.parametrize("number", range(4))
-def test_a_rehearsed_update_adds_earlier_events_than_it_holds_out_and_keeps_the_vocabulary(log, number):
+def test_a_fold_after_updates_adds_earlier_events_than_it_holds_out_and_keeps_the_vocabulary(log, number):
     tags = log[0].select("user", "item", tag=pl.format("tag{}", pl.col("item") // 2))
     data = rb.load(log[0], [log[1], tags])
-    before = Rehearsal.of(data, "future", number, 1000).returning.train
-    after = after_updates(data, before, number, 1000)
+    fold = Fold.of(data, "future", number, n_folds=4, most_users=1000)
+    before, after = fold.train, fold.after_updates()
     assert before.histories.times.max() < after.train.histories.times.max() < after.held_out.times.min()
     assert after.train.catalogue.features.width == before.catalogue.features.width < data.catalogue.features.width

@@ -34,7 +34,7 @@ def items(frame):
     return frame["item"].to_list()
 
 
-@pytest.mark.parametrize("name", [name for name in EVERY_MODEL if name != "auto"])
+@pytest.mark.parametrize("name", list(EVERY_MODEL))
 def test_every_model_answers_every_placement(name):
     data = sample_dataset(n_users=40, n_items=48)
     rec, context = rb.train(data, EVERY_MODEL[name]), [101, 106, 111]

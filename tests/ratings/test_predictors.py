@@ -7,23 +7,29 @@ from samples import dataset_of, sample_dataset, sample_frames
 
 import recblend as rb
 from recblend.auto import ratings as auto
-from recblend.auto.mending import Mended
+from recblend.auto.profile import Profile
 from recblend.data.splits import validation_cut
 from recblend.kernels.pool import threads
+from recblend.models.residuals import ResidualCorrection
 from recblend.scoring.pairs import predict_pairs
 from recblend.scoring.queries import Queries
 from recblend.storage.checks import check_record
 
+
+def fit_as_auto(data):
+    return auto.fit_rating_predictor(data, Profile.of(data, "normal"))
+
+
 QUICK_FM = rb.FM(4, 24)
 FITS = {model.name: model.fit for model in (rb.Bias(), rb.MF(), QUICK_FM, rb.UserKNN(), rb.ItemKNN())}
-FITS["auto"] = auto.fit_rating_predictor
+FITS["auto"] = fit_as_auto
 every_predictor = pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
 
 
 @pytest.fixture(autouse=True)
 def quick_auto(request, monkeypatch):
     if "effort" not in request.node.name:
-        monkeypatch.setattr(auto, "factorisation_for", lambda data: QUICK_FM)
+        monkeypatch.setattr(auto, "factorisation_for", lambda data, profile: QUICK_FM)
 
 
 def rated(*rows):
@@ -158,16 +164,16 @@ def sequels():
     return dataset_of(pl.DataFrame(rows, schema=["user", "item", "rating"], orient="row"), items)
 
 
-def test_mends_learn_what_factors_miss(sequels):
+def test_corrections_learn_what_factors_miss(sequels):
     cut = validation_cut(sequels, "random")
-    assert error(auto.fit_rating_predictor, cut) < 0.8 * error(QUICK_FM.fit, cut)
+    assert error(fit_as_auto, cut) < 0.8 * error(QUICK_FM.fit, cut)
 
 
 @pytest.mark.parametrize("base", [QUICK_FM, rb.MF()], ids=["fm", "mf"])
-def test_mended_ratings_keep_the_laws(sequels, base, monkeypatch):
-    monkeypatch.setattr(auto, "factorisation_for", lambda data: base)
-    scorer, queries = auto.fit_rating_predictor(sequels), with_stranger(sequels).take(slice(0, 6))
-    assert isinstance(scorer, Mended)
+def test_corrected_ratings_keep_the_laws(sequels, base, monkeypatch):
+    monkeypatch.setattr(auto, "factorisation_for", lambda data, profile: base)
+    scorer, queries = fit_as_auto(sequels), with_stranger(sequels).take(slice(0, 6))
+    assert isinstance(scorer, ResidualCorrection)
     scores, shortlist = scorer.score(queries), np.array([7, 0, 199], np.int32)
     assert np.allclose(scorer.score(queries, shortlist), scores[:, shortlist], atol=1e-5)
     for row in 0, 3:
@@ -190,7 +196,9 @@ def test_mended_ratings_keep_the_laws(sequels, base, monkeypatch):
 def test_effort_falls_as_data_grows():
     data = sample_dataset()
     sized = [replace(data.histories, items=np.broadcast_to(np.int32(0), 10**power)) for power in (1, 5, 6, 7)]
-    tiny, small, large, huge = (auto.factorisation_for(replace(data, histories=one)) for one in sized)
-    assert tiny == small == rb.FM()
+    tiny, small, large, huge = (
+        auto.factorisation_for(replace(data, histories=one), Profile.of(data, "normal")) for one in sized
+    )
+    assert tiny == small == rb.FM(iterations=50)
     assert large.iterations < small.iterations
     assert isinstance(huge, rb.MF)

@@ -82,9 +82,20 @@ def test_the_estimated_log_gives_the_histories_and_about_the_true_number_of_even
     )
 
 
+def next_sessions(data, count):
+    """Draws of what each user does next, by the rules of make.py. In any one, chance moves NDCG by a fifth."""
+    rng, items = np.random.default_rng(0), data.items.values.to_numpy()
+    had = {str(user): items[data.histories.matrix().row(row)[0]] for row, user in enumerate(data.users.values)}
+    themes = {user: np.setdiff1d(range(10), own[own < 100] % 10) for user, own in had.items()}
+    for _ in range(count):
+        hit = [104] * (rng.random() < 0.1)
+        yield {user: [*10 * rng.choice(8, 4, replace=False) + rng.choice(left), *hit] for user, left in themes.items()}
+
+
 def test_auto_ranks_as_well_between_and_during_sessions(tmp_path):
     rec, old = rb.Recommender.load(old_file("sessions", tmp_path)), old_answers("sessions")
-    assert ndcg(by_user(rec.recommend(k=10)), old["later"]) > AS_WELL * ndcg(old["new"], old["later"])
+    futures, found = list(next_sessions(rec.data, 30)), by_user(rec.recommend(k=10))
+    assert sum(ndcg(found, one) for one in futures) > AS_WELL * sum(ndcg(old["new"], one) for one in futures)
     begun = pl.DataFrame(old["begun"]).partition_by("user")[:60]
     during = by_user(pl.concat(rec.update(events).recommend([events["user"][0]]) for events in begun))
     rest = {user: old["rest"][user] for user in during if user in old["rest"]}

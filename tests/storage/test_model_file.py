@@ -39,7 +39,7 @@ def test_answering_from_a_file_loads_no_library_that_only_training_needs(tmp_pat
 import sys, recblend
 rec = recblend.Recommender.load(sys.argv[1])
 rec.recommend([1]), rec.recommend(history=range(101, 131))
-print(sorted({"scipy.linalg", "sklearn", "xgboost"} & set(sys.modules)))"""
+print(sorted({"scipy.linalg", "sklearn"} & set(sys.modules)))"""
     # The first run may have kernels to compile.
     runs = [subprocess.check_output([sys.executable, "-c", script, tmp_path / "auto"], text=True) for _ in range(2)]
     assert runs[1].strip() == "[]"

@@ -1,1 +1,1 @@
-"""The default model: shortlists from many signals, put in order by a ranker that learned on held-out events."""
+"""The default model: the choices that it makes for the machinery in `ranking`."""

@@ -1,4 +1,4 @@
-"""How items that the catalogue lists and the log does not enter lists: as launches, or as dead stock.
+"""How cold items enter lists: as launches, or as dead stock.
 
 Content says how a launch will fare. An item that was on offer, and that nobody took, has shown that it does worse.
 """
@@ -10,62 +10,67 @@ from typing import Annotated, Self
 import numpy as np
 
 from recblend.arrays import Flags, Floats
-from recblend.auto.evidence import Evidence
-from recblend.auto.newcomers import Teachers
-from recblend.auto.ranker import Ranker
+from recblend.auto.cold_items import ContentMapping
+from recblend.auto.defaults import DEAD_STOCK_PENALTY, FEW_LAUNCHES, LAUNCH_SHARE, MOST_LAUNCHES, NEWEST_SHARE
 from recblend.data.content.numbers import NumberBlock
 from recblend.data.dataset import Dataset
 from recblend.models.popular import Popular
-from recblend.record import Record
-
-PASSED_OVER = 2.0  # the most that an item's log chance is lowered by
-LAUNCH_SHARE, FEW_LAUNCHES = 0.05, 20  # More than this share of the known items, and a few, do not arrive at once.
-NEWEST_SHARE = 0.01
-MOST_CONTENDERS = 10_000
+from recblend.ranking.pipeline import Pipeline
+from recblend.ranking.ranker import Ranker
+from recblend.scoring.protocol import Learned, once_for
 
 
 @dataclass(frozen=True, eq=False)
-class Newcomers(Record):
-    teachers: Teachers
-    evidence: Evidence
+class ColdItems(Learned):
+    mapping: ContentMapping
+    pipeline: Pipeline
     ranker: Ranker
-    handicaps: Annotated[Floats, "items"]  # each holds until the item's first event
-    bonuses: Annotated[Floats, "items"]
+    penalties: Annotated[Floats, "items"]  # Each holds until the item's first event.
 
-    @classmethod
-    def of(cls, teachers: Teachers, evidence: Evidence, ranker: Ranker, handicaps: Floats, data: Dataset) -> Self:
-        """Content says nothing of how an item has done, so its chance also grows with its likes."""
-        totals, handicaps = Popular().fit(data).totals, np.pad(handicaps, (0, data.n_items - len(handicaps)))
-        bonuses = np.where(data.histories.item_counts > 0, np.sign(totals) * np.log1p(np.abs(totals)) / 2, -handicaps)
-        return cls(teachers, evidence, ranker, handicaps, bonuses)
+    def with_events(self, data: Dataset, pool: Flags) -> Self:
+        """Content says nothing of how an item has done, so its odds also grow with its likes."""
+        totals, table = Popular().fit(data).totals, self.pipeline.table
+        odds = np.where(data.histories.item_counts > 0, np.sign(totals) * np.log1p(np.abs(totals)) / 2, -self.penalties)
+        values = table.values.copy()
+        values[:, -1] = odds.astype(np.float16)
+        return replace(self, pipeline=replace(self.pipeline, table=replace(table, values=values), pool=pool))
+
+    def extend(self, data: Dataset) -> Self:
+        if data.catalogue is self.mapping.ridge.catalogue:
+            return self
+        mapping = once_for(self.mapping, data, self.mapping.extend)
+        pipeline = mapping.pipeline(data, self.pipeline.length, ~mapping.known)
+        return type(self)(
+            mapping, pipeline, self.ranker, np.pad(self.penalties, (0, data.n_items - len(self.penalties)))
+        )
 
     @cached_property
-    def contenders(self) -> Evidence:
-        """For lists that known items can fill, which a vast dead stock must not slow: launches, then by appeal."""
-        items = np.flatnonzero(self.evidence.pool)
-        if len(items) <= MOST_CONTENDERS:
-            return self.evidence
-        order = np.lexsort((-self.teachers.ridge.appeal[items], -self.bonuses[items]))
-        pool = np.zeros_like(self.evidence.pool)
-        pool[items[order[:MOST_CONTENDERS]]] = True
-        return replace(self.evidence, pool=pool)
-
-    def is_sound(self) -> bool:
-        return len(self.evidence.labels) == len(self.ranker.weights)
+    def launches(self) -> Pipeline | None:
+        """For lists that known items can fill, which dead stock must not slow. None if there are no others."""
+        odds = self.pipeline.table.values[:, -1]
+        items = np.flatnonzero(self.pipeline.pool & (odds > -DEAD_STOCK_PENALTY))
+        pool = np.zeros_like(self.pipeline.pool)
+        pool[items[np.lexsort((-self.mapping.ridge.appeal[items], -odds[items]))[:MOST_LAUNCHES]]] = True
+        return replace(self.pipeline, pool=pool) if len(items) else None
 
 
-def handicaps(data: Dataset) -> Floats:
+def dead_stock_penalties(data: Dataset) -> Floats:
     """For each item without events, minus the log of the chance that it is a launch."""
-    unmet = data.histories.item_counts == 0
-    chances = np.where(_newest(data, ~unmet), 1, _launched_share(data))
-    return (-np.log(np.maximum(chances, np.exp(-PASSED_OVER))) * unmet).astype(np.float32)
+    counts = event_counts(data)
+    chances = np.where(_newest(data, counts > 0), 1, _launched_share(counts))
+    return (-np.log(np.maximum(chances, np.exp(-DEAD_STOCK_PENALTY))) * (counts == 0)).astype(np.float32)
 
 
-def _launched_share(data: Dataset) -> float:
+def event_counts(data: Dataset) -> np.ndarray:
+    """Of each item: its users, and its events of no user."""
+    return data.histories.item_counts + data.anonymous.item_counts
+
+
+def _launched_share(counts: np.ndarray) -> float:
     """Where many items have one or two events, many have none by chance. Chao's estimator (1987) says how many."""
-    none, one, two = np.bincount(np.minimum(data.histories.item_counts, 3), minlength=4)[:3].tolist()
+    none, one, two = np.bincount(np.minimum(counts, 3), minlength=4)[:3].tolist()
     unexplained = none - one * (one - 1) / (2 * (two + 1))
-    return min(unexplained, FEW_LAUNCHES + LAUNCH_SHARE * (data.n_items - none)) / max(none, 1)
+    return min(unexplained, FEW_LAUNCHES + LAUNCH_SHARE * (len(counts) - none)) / max(none, 1)
 
 
 def _newest(data: Dataset, known: Flags) -> Flags:

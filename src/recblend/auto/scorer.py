@@ -3,139 +3,148 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints
-from recblend.auto.evidence import Evidence, Shortlists
-from recblend.auto.fashion import Favourites
-from recblend.auto.launches import Newcomers
-from recblend.auto.ranker import Ranker
-from recblend.auto.rough import SparseRough
-from recblend.auto.traits import Label, by_label
-from recblend.auto.visits import Visits
+from recblend.auto import audience, cold_items, defaults
+from recblend.auto.launches import ColdItems, event_counts
+from recblend.auto.scenarios import SCENARIOS, Situation
+from recblend.auto.training import updated_pipeline
+from recblend.data.clock import TICKS
 from recblend.data.dataset import Dataset
-from recblend.kernels.evidence import lay_out
+from recblend.kernels.pool import run_blocks
 from recblend.kernels.products import cosines
+from recblend.kernels.ranking import lay_out
 from recblend.kernels.sparse import Sparse
 from recblend.models.als import Factors
-from recblend.scoring.explanation import Explanation, Part
+from recblend.ranking.candidates import SparseRetrieval
+from recblend.ranking.explain import explained
+from recblend.ranking.pipeline import Pipeline, Shortlists
+from recblend.ranking.ranker import Ranker
+from recblend.scoring.explanation import Explanation
 from recblend.scoring.protocol import Scorer, picked
-from recblend.scoring.queries import Queries, Weighting
-from recblend.scoring.topk import best_eligible
+from recblend.scoring.queries import Placement, Queries
+from recblend.scoring.topk import QUERIES_A_BLOCK, best_eligible, filters_of
 
-SIGNALS_TRACED, ITEMS_TRACED = 4, 3
-CONTENT_IN_SIMILARITY = 0.7
-STALE_GROWTH = 1.01  # of the log since training
+OWN_PLACEMENTS: tuple[Placement, ...] = ("bought-together", "basket", "buy-again")
+EVERY_ROW = slice(None)
 
 
-@dataclass(frozen=True, eq=False)
-class Ranked:
-    evidence: Evidence
-    ranker: Ranker  # that of a single query
+class _Stage(NamedTuple):
+    """Shortlists, as one ranker has scored them."""
+
+    pipeline: Pipeline
+    ranker: Ranker
+    scenario: str
     shortlists: Shortlists
     scores: Floats
 
+    @classmethod
+    def of(cls, pipeline: Pipeline, ranker: Ranker, scenario: str, queries: Queries) -> Self:
+        shortlists = pipeline.shortlists(queries, scenario)
+        return cls(pipeline, ranker, scenario, shortlists, ranker.score(scenario, shortlists.features))
+
 
 @dataclass(frozen=True, eq=False)
-class Ranking(Scorer):
-    """Shortlists of known items and of new ones, each scored by a ranker. Other items follow in a rough order."""
+class AutoScorer(Scorer):
+    """Ranks a shortlist of known items and one of cold items. The others follow in the order of retrieval."""
 
-    evidence: Evidence
+    pipeline: Pipeline
     ranker: Ranker
-    timeless_ranker: Ranker | None  # for histories without times, where the data has them
-    newcomers: Newcomers | None
+    audience_ranker: Ranker | None
+    cold_items: ColdItems | None
     ratings: Scorer | None
-    counts: Annotated[Floats, "items"]  # of events in training
+    trained_counts: Annotated[Ints, "items"]  # of users; -1 for an item that was added since
+    is_ordered: bool  # whether it has learned what follows a history, and not what belongs anywhere in it
+    latest_time: float | None
+    session_start: float | None  # A later event is part of a session under way.
+    is_stale: bool
     lines: tuple[str, ...]
-    stale_ranker: Ranker | None = None  # knows how far to trust signals that the log has moved on from
-    met: Annotated[Flags | None, "items"] = None  # the items with events, once it is that ranker's turn
-    visits: Visits | None = None
-    favourites: Favourites | None = None  # for those with neither history nor attributes
 
     @property
     def summary(self) -> tuple[str, ...]:
         return self.lines
 
+    @property
+    def placements(self) -> frozenset[Placement]:
+        return frozenset(["for-you", *(name for name in OWN_PLACEMENTS if name in self.ranker.scenarios)])
+
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
-        lengths = queries.histories.lengths
-        if lengths.all():
-            return picked(self._laid_out(self._ranked(queries)), items)
-        scores = np.full(queries.histories.shape, np.nan, np.float32)
-        strangers = queries.cold
-        if self.favourites is not None:
-            scores[strangers] = self.favourites.score(queries.take(slice(0, 1)))
-        for marked in lengths > 0, (lengths == 0) & ~strangers:
-            if len(rows := np.flatnonzero(marked).astype(np.int32)):
-                scores[rows] = self._laid_out(self._ranked(queries.take(rows)))
+        scores = np.empty(queries.histories.shape, np.float32)
+        for rows, some, scenario in self._by_scenario(queries):
+            scores[rows] = _all_scores(self._stages(some, scenario))
         return picked(scores, items)
 
-    def best(self, queries: Queries, k: int) -> tuple[Ints, Floats] | None:
-        if not queries.histories.lengths.all():
+    def best(self, queries: Queries, k: int) -> tuple[Ints, Floats]:
+        items, scores = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
+        for rows, some, scenario in self._by_scenario(queries):
+            items[rows], scores[rows] = _best(self._stages(some, scenario), some, k)
+        return items, scores
+
+    def audience(self, users: Queries, items: Ints) -> Floats | None:
+        if (ranker := self.audience_ranker) is None:
             return None
-        ranked = self._ranked(queries)
-        items, scores = _side_by_side(ranked)
-        listed = SparseRough(Sparse.of_lists(items, scores, items >= 0, queries.histories.n_items))
-        if listed.personal.lengths.min(initial=k) >= k:
-            return listed.best(queries, k)
-        return best_eligible(self._laid_out(ranked), queries, k)
 
-    def _ranked(self, queries: Queries) -> list[Ranked]:
-        """For queries that all have a history, or all have none."""
+        def block(start: int, stop: int) -> Floats:
+            features = audience.audience_features(self._audience_pipeline, users.take(slice(start, stop)), items)
+            return ranker.score(audience.SCENARIO, features)
+
+        return np.concatenate(run_blocks(block, len(users), QUERIES_A_BLOCK))
+
+    def _by_scenario(self, queries: Queries) -> Iterator[tuple[slice | Ints, Queries, str]]:
+        """The rows of each scenario, with their queries."""
+        situation, left = self._situation(queries), None
+        queries = self._with_times(queries)
+        for scenario in SCENARIOS:
+            if scenario.name not in self.ranker.scenarios:
+                continue
+            matches = scenario.matches(situation)
+            matches = matches if left is None else matches & left
+            count = len(queries) if matches is True else np.count_nonzero(matches)
+            if count == len(queries):
+                yield EVERY_ROW, queries, scenario.name
+                return
+            if count:
+                rows = np.flatnonzero(matches).astype(np.int32)
+                yield rows, queries.take(rows), scenario.name
+                left = np.logical_not(matches) if left is None else left & np.logical_not(matches)
+
+    def _situation(self, queries: Queries) -> Situation:
         histories = queries.histories
-        is_timed = histories.times is not None and len(histories.times) > 0
-        if is_timed and self.met is not None:
-            return self._stale._ranked(queries)
-        if self.timeless_ranker is not None and not is_timed:
-            ranked = [self._stage(queries, self.evidence.timeless, self.timeless_ranker)]
+        has_history, times = histories.lengths > 0, histories.times
+        in_session: Flags | bool
+        is_visitor: Flags | bool
+        if times is None or not len(times) or self.session_start is None or "session" not in self.ranker.scenarios:
+            in_session, is_visitor = False, times is None
         else:
-            ranked = [self._stage(queries, self.evidence, self.ranker, self.visits)]
-        if (new := self.newcomers) is not None:
-            is_filled = np.count_nonzero(self.evidence.allowed(queries)) >= self.evidence.length
-            of_new = new.contenders if is_filled else new.evidence
-            ranked += [self._stage(queries, of_new, new.ranker)] if of_new.allowed(queries).any() else []
-        return ranked
+            start = self.session_start if queries.time is None else queries.time - defaults.SESSION_PAUSE
+            in_session = times[histories.indptr[1:] - 1] > start
+            is_visitor = times.take(histories.indptr[:-1], mode="clip") > start
+        return Situation(queries.placement, queries.include_seen, has_history, in_session, is_visitor, self.is_stale)
 
-    def _stage(self, queries: Queries, evidence: Evidence, ranker: Ranker, visits: Visits | None = None) -> Ranked:
-        shortlists = evidence.shortlists(queries)
-        if visits is None or not (visiting := visits.under_way(queries.histories)).any():
-            scores = ranker.score(shortlists.features)
-        elif visiting.all():
-            ranker, scores = visits.ranker, visits.ranker.score(shortlists.features)
-        else:
-            scores = np.empty(shortlists.items.shape, np.float32)
-            for rows, theirs in (visiting, visits.ranker), (~visiting, ranker):
-                scores[rows] = theirs.score(shortlists.features[rows])
-        for _, bonus in self._bonuses(queries, evidence, shortlists.items):
-            scores += bonus
-        return Ranked(evidence, ranker, shortlists, scores)
+    def _with_times(self, queries: Queries) -> Queries:
+        """A history without times is a session under way, in the order given."""
+        histories = queries.histories
+        if histories.times is not None or self.latest_time is None or not self.is_ordered:
+            return queries
+        times = self.latest_time + 1 + np.arange(len(histories.items)) - histories.indptr[histories.users]
+        return replace(queries, histories=replace(histories, times=times), events=None)
 
-    @cached_property
-    def _stale(self) -> Ranking:
-        """That ranker has also learned what a new item's events say, so it takes over from content at the first."""
-        assert self.stale_ranker is not None and self.met is not None
-        known, new = replace(self.evidence, pool=self.met), self.newcomers
-        if new is not None:
-            new = replace(new, evidence=replace(new.evidence, pool=new.evidence.pool & ~self.met))
-        return replace(self, evidence=known, ranker=self.stale_ranker, newcomers=new, met=None)
-
-    def _bonuses(self, queries: Queries, evidence: Evidence, items: Ints) -> Iterator[tuple[Label, Floats]]:
-        """What no held-out event can teach."""
-        if self.newcomers is not None and evidence.reference is not None:
-            yield ("popular", "popularity"), self.newcomers.bonuses[items]
-        if self.favourites is not None and not len(queries.histories.items):
-            yield ("trending", "popularity"), self.favourites.lifts[items]
-        if queries.include_seen:
-            yield ("had before", "collaborative"), np.nan_to_num(picked(queries.weights(Weighting()).dense(), items))
-
-    @staticmethod
-    def _laid_out(ranked: list[Ranked]) -> Floats:
-        rough = ranked[0].shortlists.rough.dense()
-        for other in ranked[1:]:
-            np.copyto(rough, other.shortlists.rough.dense(), where=other.evidence.pool)
-        lay_out(rough, *_side_by_side(ranked))
-        return rough
+    def _stages(self, queries: Queries, scenario: str) -> list[_Stage]:
+        stages = [_Stage.of(self.pipeline, self.ranker, scenario, queries)]
+        if (cold := self.cold_items) is None or scenario in OWN_PLACEMENTS:
+            return stages
+        pipeline = cold.launches
+        if queries.allowed is not None or queries.candidates is not None:
+            allowed = filters_of(queries)[0]
+            # A filter that leaves few known items is asking for the others, dead stock too.
+            pipeline = (
+                cold.pipeline if np.count_nonzero(allowed & self.pipeline.pool) < self.pipeline.length else pipeline
+            )
+            pipeline = pipeline if pipeline is not None and (allowed & pipeline.pool).any() else None
+        return stages if pipeline is None else [*stages, _Stage.of(pipeline, cold.ranker, cold_items.SCENARIO, queries)]
 
     def _predict(self, queries: Queries, items: Ints | None) -> Floats:
         assert self.ratings is not None
@@ -149,90 +158,94 @@ class Ranking(Scorer):
         return self.explain_each(query, np.array([item], np.int32))[0]
 
     def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
-        if self.favourites is not None and query.cold[0]:
-            return self.favourites.explain_each(query, items)
-        ranked = self._ranked(query)
-        scores = self._laid_out(ranked)[0]
-        explanations = []
+        ((_, query, scenario),) = self._by_scenario(query)
+        stages = self._stages(query, scenario)
+        scores, explanations = _all_scores(stages)[0], []
         for item in items.tolist():
-            stage = next((one for one in ranked if item in one.shortlists.items[0]), None)
+            stage = next((one for one in stages if item in one.shortlists.items[0]), None)
             if stage is None:
                 explanations.append(Explanation.whole("below the shortlist", "baseline", scores[item]))
-            else:
-                explanations.append(self._explained(query, stage, item).adding_up_to(scores[item], "an average item"))
+                continue
+            features = stage.shortlists.features[0][:, stage.shortlists.items[0] == item]
+            parts = explained(stage.pipeline, query, item, stage.ranker.credits(stage.scenario, features)[:, 0])
+            explanations.append(parts.adding_up_to(scores[item], "an average item"))
         return explanations
-
-    def _explained(self, query: Queries, stage: Ranked, item: int) -> Explanation:
-        """The ranker's credit to each feature. That of the strongest signals goes on to the user's items."""
-        evidence, place = stage.evidence, stage.shortlists.items[0] == item
-        credits = stage.ranker.credits(stage.shortlists.features[0][:, place])[:, 0].tolist()
-        totals = by_label(evidence.labels, credits)
-        for label, bonus in self._bonuses(query, evidence, np.array([[item]], np.int32)):
-            totals[label] += float(bonus[0, 0])
-        by_credit = sorted(zip(credits, evidence.signals, strict=False), key=lambda pair: pair[0])
-        strongest = {
-            (signal.name, signal.kind): signal.scorer for _, signal in by_credit if signal.kind != "popularity"
-        }
-        traced = sorted(strongest, key=lambda label: -totals[label])[:SIGNALS_TRACED]
-        parts: list[Part] = []
-        for label, amount in totals.items():
-            sources = _sources(strongest[label], query, item) if label in traced and amount > 0 else []
-            whole = sum(part.amount for part in sources)
-            parts += [Part(*label, amount * part.amount / whole, part.item, part.shares) for part in sources]
-            parts += [Part(*label, amount)] if amount and not sources else []
-        return Explanation(tuple(parts))
 
     def similar(self, queries: Queries) -> Floats:
         """Cosines of factors, trusted as far as both items had events, plus cosines of content."""
-        trust = np.sqrt(self._trust[queries.histories.items][:, None] * self._trust)
-        factors = self._factors
-        alike = np.nan_to_num(cosines(factors[queries.histories.items], factors)) * trust
-        if self.newcomers is not None:
-            alike += CONTENT_IN_SIMILARITY * np.nan_to_num(self.newcomers.teachers.highest.similar(queries))
+        items = queries.histories.items
+        alike = np.nan_to_num(cosines(self._factors[items], self._factors)) * np.sqrt(
+            self._trust[items, None] * self._trust
+        )
+        if self.cold_items is not None:
+            alike += defaults.CONTENT_IN_SIMILARITY * np.nan_to_num(self.cold_items.mapping.nearest.similar(queries))
         alike[~alike.any(axis=1)] = np.nan
         return alike
 
+    def extend(self, data: Dataset) -> Self:
+        counts = np.pad(self.trained_counts, (0, data.n_items - len(self.trained_counts)), constant_values=-1)
+        has_grown = len(data.histories.items) > defaults.STALE_GROWTH * counts.clip(0).sum()
+        is_stale = bool(has_grown and "updated" in self.ranker.scenarios)
+        pipeline = updated_pipeline(self.pipeline, data, counts.clip(0))
+        # That scenario has learned what a new item's events say, so it takes over from content at the first.
+        if is_stale or self.cold_items is None:
+            pipeline = replace(pipeline, pool=event_counts(data) > 0)
+        cold = self.cold_items and self.cold_items.extend(data).with_events(data, ~pipeline.pool)
+        ratings = self.ratings and self.ratings.extend(data)
+        start, clock = self.session_start, pipeline.table.clock
+        if start is not None and clock is not None and data.latest_time is not None:
+            by_share = clock.ticks[-round(defaults.SESSION_SHARE_OF_LOG * TICKS)]
+            start = float(max(start, data.latest_time - defaults.SESSION_PAUSE, by_share))
+        return replace(
+            self,
+            pipeline=pipeline,
+            cold_items=cold,
+            ratings=ratings,
+            trained_counts=counts,
+            latest_time=data.latest_time,
+            session_start=start,
+            is_stale=is_stale,
+        )
+
+    @cached_property
+    def _audience_pipeline(self) -> Pipeline:
+        return audience.audience_pipeline(self.pipeline, self.trained_counts)
+
     @cached_property
     def _trust(self) -> Floats:
-        counts = np.nan_to_num(self.counts)
-        return counts / (counts + 10)
+        counts = self.trained_counts.clip(0).astype(np.float32)
+        return counts / (counts + defaults.EVENTS_FOR_TRUST)
 
     @cached_property
     def _factors(self) -> Floats:
-        """Whitened, or the few directions that all popular items share would decide."""
-        als = next(signal.scorer for signal in self.evidence.signals if isinstance(signal.scorer, Factors))
+        """Divided by their strengths, or the few directions that all popular items share would decide."""
+        als = next(source.scorer for source in self.pipeline.sources if isinstance(source.scorer, Factors))
         return np.divide(np.nan_to_num(als.factors), als.diagonal, dtype=np.float32)
 
-    def extend(self, data: Dataset) -> Self:
-        new, met = self.newcomers, data.histories.item_counts > 0
-        is_stale = len(data.histories.items) > STALE_GROWTH * np.nansum(self.counts, dtype=np.float64)
-        grown = replace(super().extend(data), met=met if is_stale and self.stale_ranker is not None else None)
-        if new is None:  # With no content to go by, an item joins the others at its first event.
-            return replace(grown, evidence=replace(grown.evidence, pool=met))
-        teachers, evidence = new.teachers, new.evidence
-        if data.catalogue is not teachers.ridge.catalogue:
-            teachers = teachers.extend(data)
-            evidence = teachers.evidence(data, evidence.length)
-        return replace(grown, newcomers=Newcomers.of(teachers, evidence, new.ranker, new.handicaps, data))
-
     def is_sound(self) -> bool:
-        if self.met is not None and self.stale_ranker is None:
-            return False
-        cases = (
-            (self.evidence, self.ranker),
-            (self.evidence, self.stale_ranker),
-            (self.evidence, None if self.visits is None else self.visits.ranker),
-            (self.evidence.timeless, self.timeless_ranker),
-        )
-        return all(ranker is None or len(evidence.labels) == len(ranker.weights) for evidence, ranker in cases)
+        pairs = [(self.pipeline, self.ranker), (self._audience_pipeline, self.audience_ranker)]
+        pairs += [] if self.cold_items is None else [(self.cold_items.pipeline, self.cold_items.ranker)]
+        fit = all(one is None or one.features == tuple(name for name, _ in pipeline.labels) for pipeline, one in pairs)
+        return fit and "returning" in self.ranker.scenarios
 
 
-def _side_by_side(ranked: list[Ranked]) -> tuple[Ints, Floats]:
-    return np.hstack([one.shortlists.items for one in ranked]), np.hstack([one.scores for one in ranked])
+def _best(stages: list[_Stage], queries: Queries, k: int) -> tuple[Ints, Floats]:
+    items, scores = _side_by_side(stages)
+    listed = SparseRetrieval(Sparse.of_lists(items, scores, items >= 0, queries.histories.n_items))
+    best = listed.best(filters_of(queries), k)
+    is_full = best[1][:, -1].min() > defaults.REJECTED_BELOW  # A short list ends in NaN.
+    return best if is_full else best_eligible(_all_scores(stages), queries, k)
 
 
-def _sources(scorer: Scorer, query: Queries, item: int) -> list[Part]:
-    if np.isnan(scorer.score(query, np.array([item], np.int32))).any():
-        return []
-    parts = [part for part in scorer.explain(query, item).parts if part.item >= 0 and part.amount > 0]
-    return sorted(parts, key=lambda part: -part.amount)[:ITEMS_TRACED]
+def _all_scores(stages: list[_Stage]) -> Floats:
+    scores = stages[0].shortlists.retrieval.dense()
+    for other in stages[1:]:
+        np.copyto(scores, other.shortlists.retrieval.dense(), where=other.pipeline.pool)
+    lay_out(scores, *_side_by_side(stages), defaults.REJECTED_BELOW)
+    return scores
+
+
+def _side_by_side(stages: list[_Stage]) -> tuple[Ints, Floats]:
+    if len(stages) == 1:
+        return stages[0].shortlists.items, stages[0].scores
+    return np.hstack([stage.shortlists.items for stage in stages]), np.hstack([stage.scores for stage in stages])

@@ -1,8 +1,9 @@
 """`recblend train`."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -28,6 +29,10 @@ def train(
     liked: Liked = None,
     split: Split = None,
     seed: Seed = 0,
+    effort: Annotated[
+        Literal["low", "normal", "high"] | None,
+        Option(help="How long auto trains: 'low' takes seconds, for trying things out, and 'high' ranks best."),
+    ] = None,
     threads: Threads = None,
     store: Annotated[
         str | None, Option(metavar="URL", help="Also train on what a server has stored: its URL or SQLite file.")
@@ -52,6 +57,10 @@ def train(
     from recblend.storage.specs import read_spec
 
     settings = read_spec(model)
+    if effort is not None:
+        if not hasattr(settings, "effort"):
+            raise SettingError(f"--effort is a setting of 'auto', and '{settings.name}' has none. Leave it out.")
+        settings = replace(settings, effort=effort)  # type: ignore[call-arg]
     loading: dict[str, Any] = {"items": items, "user_features": user_features, "liked": liked, **vars(reading)}
     with on_cluster(address, threads) as cluster, progress_bars(), pool.threads(threads):
         if cluster:

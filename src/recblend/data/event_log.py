@@ -93,6 +93,10 @@ class EventLog(Record):
             order = by_time[events_by_item(rows[by_time], indptr)]
         return self._of_entries(indptr, order)
 
+    def reordered(self, order: Longs) -> EventLog:
+        """`order` moves events within their rows only."""
+        return self._of_entries(self.indptr, order)
+
     def resized(self, n_rows: int, n_items: int) -> EventLog:
         """With empty rows and unused items added."""
         return replace(self, indptr=np.pad(self.indptr, (0, n_rows - len(self)), "edge"), n_items=n_items)

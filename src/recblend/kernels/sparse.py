@@ -99,6 +99,10 @@ class Sparse(Record):
     def where(self, kept: Flags) -> Sparse:
         return Sparse(bounds_of_kept(self.indptr, kept), self.indices[kept], self.values[kept], self.width)
 
+    def picked(self, columns: Ints) -> Floats:
+        """The cells in each row's own columns; 0 where there is no entry, and for column -1."""
+        return _picked(*self.arrays, self.width, columns)
+
     def with_values(self, values: Any) -> Sparse:
         return replace(self, values=np.asarray(values, np.float32))
 
@@ -177,6 +181,20 @@ def bounds_of_kept(indptr: Longs, kept: Flags) -> Longs:
             count += is_kept
         bounds[row + 1] = count
     return bounds
+
+
+@kernel
+def _picked(indptr: Longs, indices: Ints, values: Floats, width: int, columns: Ints) -> Floats:
+    """Only the wanted cells are ever cleared, so the width costs nothing."""
+    picked, cells = np.empty(columns.shape, np.float32), np.empty(width + 1, np.float32)
+    for row in range(len(picked)):
+        for column in columns[row]:
+            cells[column] = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            cells[indices[entry]] = values[entry]
+        for place, column in enumerate(columns[row]):
+            picked[row, place] = cells[column]
+    return picked
 
 
 @kernel

@@ -58,3 +58,19 @@ def linked_votes(
         for entry in range(indptr[row], indptr[row + 1]):
             own[rated[entry], 0] = own[rated[entry], 1] = 0
     return votes
+
+
+@kernel
+def likelihood_votes(indptr: Longs, log_odds: Floats, n_likes: Floats) -> Floats:
+    """From the log odds of each row's neighbours to their votes, of which the highest is about 1."""
+    votes = np.empty_like(log_odds)
+    for row in range(len(n_likes)):
+        # A history's events are not independent, so a long one must not make the odds extreme.
+        temper = np.float32(min(1, 1.5 / np.sqrt(n_likes[row] + 1e-3)))
+        first = second = np.float32(0)
+        for odds in log_odds[indptr[row] : indptr[row + 1]]:
+            first, second = max(first, odds), max(second, min(first, odds))
+        top = temper * (second if second > 0 else first)  # The likeliest is often the user, and would drown the rest.
+        for entry in range(indptr[row], indptr[row + 1]):
+            votes[entry] = np.exp(min(temper * log_odds[entry] - top, np.float32(0))) - np.exp(-top)
+    return votes

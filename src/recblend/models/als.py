@@ -169,6 +169,11 @@ class Factors(Scorer):
         return replace(grown, factors=factors)
 
     @cached_property
+    def whitened(self) -> Floats:
+        """As links, these give a user's solution to first order. That is linear, so any weighting can ask."""
+        return np.divide(np.nan_to_num(self.factors), np.sqrt(self.diagonal), dtype=np.float32)
+
+    @cached_property
     def _by_length(self) -> ByLength:
         return ByLength.of(self.factors)
 

@@ -14,7 +14,7 @@ from recblend.kernels.sparse import Sparse
 from recblend.record import Record
 
 CROSSED_CATEGORIES, CROSSED_BINS = 64, 16  # the commonest of each, whose combinations are features too
-PROBED_CELLS = 2**19
+PROBED_CELLS = 2**18
 LARGEST_VARIANCE = (0.01, 1.0)  # Little data can give any estimate.
 
 

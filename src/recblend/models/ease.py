@@ -11,11 +11,12 @@ from recblend.errors import SettingError
 from recblend.kernels.linalg import invert_in_place, lower_gram
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.products import sparse_times_dense
+from recblend.kernels.select import highest_columns
 from recblend.kernels.sparse import Sparse, row_of_entries
 from recblend.memory import require_memory
 from recblend.models.regression import Regression
 from recblend.models.totals import like_totals
-from recblend.scoring.links import ChainLinks, DenseLinks, Links, LinkScorer
+from recblend.scoring.links import ChainLinks, DenseLinks, Links, LinkScorer, SparseLinks
 from recblend.scoring.protocol import picked
 from recblend.scoring.queries import Weighting
 from recblend.scoring.settings import setting
@@ -27,6 +28,7 @@ class EASE(Regression):
 
     name = "ease"
     head: int | None = setting(None, "Model only this many of the most liked items", 1)
+    neighbours: int | None = setting(None, "Keep only this many of the largest links from each item", 1)
 
     def fit(self, data: Dataset) -> LinkScorer:
         columns = self.rows(data).transposed()
@@ -57,7 +59,7 @@ class EASE(Regression):
         links = self._ridge_inverse(gram)
         links *= -1 / links.diagonal()
         np.fill_diagonal(links, 0)
-        return DenseLinks(links, slots)
+        return DenseLinks(links, slots) if self.neighbours is None else _pruned(links, slots, self.neighbours)
 
     def scorer(self, links: Links, slots: Ints) -> LinkScorer:
         return LinkScorer(self.name, "collaborative", links, Weighting(self.values), slots >= 0)
@@ -82,6 +84,20 @@ class EASE(Regression):
         except np.linalg.LinAlgError:
             raise SettingError(f"ease: regularization {self.regularization:g} is too low for this data.") from None
         return gram
+
+
+def _pruned(links: Floats, slots: Ints, count: int) -> SparseLinks:
+    """Links of either sign count by their size."""
+    if not len(links):
+        return SparseLinks(Sparse.empty(len(slots), len(slots)))
+    head = np.argsort(slots)[-len(links) :].astype(np.int32)
+
+    def largest(start: int, stop: int) -> Sparse:
+        columns = highest_columns(np.abs(links[start:stop]), min(count, len(links)))[0]
+        values = np.take_along_axis(links[start:stop], columns, axis=1)
+        return Sparse.of_lists(head[columns], values, values != 0, len(slots))
+
+    return SparseLinks(Sparse.stacked(run_blocks(largest, len(links), 256)).take(slots))
 
 
 @dataclass(frozen=True, eq=False)

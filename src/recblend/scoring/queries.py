@@ -99,6 +99,11 @@ class Queries:
         """The items that lists leave out unless `include_seen` is set."""
         return self.histories if self.consumed is None else self.consumed
 
+    @property
+    def lists_history(self) -> bool:
+        """Whether a list may hold items of its own history."""
+        return self.include_seen or self.seen is not self.histories
+
     def take(self, rows: slice | Ints) -> Queries:
         names = "histories", "attributes", "context", "candidates", "barred", "events", "consumed"
         return replace(self, **rows_taken(self, names, rows))

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # Paths, not classes, so that `--help` and `import recblend` load no model.
 MODELS = {
-    "auto": "auto.recipe:Auto",
+    "auto": "auto.model:Auto",
     "popular": "models.popular:Popular",
     "trending": "models.popular:Trending",
     "bias": "models.bias:Bias",
@@ -24,6 +24,9 @@ MODELS = {
     "slim": "models.slim:SLIM",
     "rp3": "models.rp3:RP3",
     "sequence": "models.sequence:Sequence",
+    "session-knn": "models.session_knn:SessionKNN",
+    "likelihood-knn": "models.likelihood_knn:LikelihoodKNN",
+    "temporal-popularity": "models.temporal_popularity:TemporalPopularity",
     "topics": "models.topics:Topics",
     "content": "models.content:Content",
     "content-ridge": "models.content_ridge:ContentRidge",

@@ -1,4 +1,4 @@
-"""Mends a factorisation's ratings with what it cannot see.
+"""Corrects a factorisation's ratings with what it cannot see.
 
 A user who rated an item above its prediction tends to do the same for its sequel, or for an item that people rate in
 the same sitting. And ratings bend where a scale ends, and where evidence is thin.
@@ -28,13 +28,13 @@ from recblend.scoring.topk import QUERIES_A_BLOCK
 
 NEIGHBOURS = 24
 BENDS = 8
-RIDGE = 400.0  # held-out ratings imagined on which no mend helps
+RIDGE = 400.0  # held-out ratings imagined on which no correction helps
 # Products of two entries that finding neighbours may cost: at least, and for each entry.
 LEAST_WORK, WORK_AN_ENTRY = 1e8, 150
 
 
 @dataclass(frozen=True, eq=False)
-class Likeness(Learned):
+class Neighbourhood(Learned):
     """A row for each item, holding the items most like it in one respect."""
 
     signal: str
@@ -43,33 +43,35 @@ class Likeness(Learned):
 
 
 @dataclass(frozen=True, eq=False)
-class Mended(RatingScorer):
-    """Adds a weighted sum of terms to the factorisation's rating: one for each likeness, then the bends."""
+class ResidualCorrection(RatingScorer):
+    """Adds a weighted sum of terms to the factorisation's rating: one for each neighbourhood, then the bends."""
 
     base: Tastes
-    likenesses: tuple[Likeness, ...]
+    neighbourhoods: tuple[Neighbourhood, ...]
     counts: Annotated[Ints, "items"]  # of ratings in training; -1 for an item added since
     deviation: float
     weights: Annotated[Floats, "terms"]
 
     @classmethod
     def of(cls, base: Tastes, data: Dataset) -> Self:
-        """With no mend counting yet."""
-        likenesses, counts = _likenesses(data), data.histories.item_counts.astype(np.int32)
-        return cls(base, likenesses, counts, standardised(data)[2], np.zeros(len(likenesses) + BENDS, np.float32))
+        """With no correction counting yet."""
+        neighbourhoods, counts = _neighbourhoods(data), data.histories.item_counts.astype(np.int32)
+        return cls(
+            base, neighbourhoods, counts, standardised(data)[2], np.zeros(len(neighbourhoods) + BENDS, np.float32)
+        )
 
     def best_weights(self, known: Queries, held_out: Histories) -> Floats:
         """A ridge regression of what the factorisation gets wrong."""
         users = np.flatnonzero(held_out.lengths).astype(np.int32)
 
-        def lessons(start: int, stop: int) -> Floats:
+        def examples(start: int, stop: int) -> Floats:
             queries, asked = known.take(users[start:stop]), held_out.take(users[start:stop])
             tastes, _, residuals = self.base.solved(queries)
             ratings = self.base.expected(tastes[asked.users], asked.items[:, None])[:, 0]
             terms = self._terms(queries, residuals, asked.indptr, asked.items, ratings)
             return np.vstack([terms, asked.values - ratings])
 
-        table = np.hstack(run_blocks(lessons, len(users), QUERIES_A_BLOCK)).astype(np.float64)
+        table = np.hstack(run_blocks(examples, len(users), QUERIES_A_BLOCK)).astype(np.float64)
         products = table[:-1] @ table.T
         # The floor keeps a term that was hardly ever seen from getting a large weight.
         sizes = np.maximum(products.diagonal() / table.shape[1], (0.03 * self.deviation) ** 2)
@@ -84,7 +86,7 @@ class Mended(RatingScorer):
 
     def _terms(self, queries: Queries, residuals: Sparse, firsts: Longs, asked: Ints, ratings: Floats) -> Floats:
         """A row for each term and a column for each pair, in the units of the ratings."""
-        votes = [linked_votes(*residuals.arrays, *one.links.arrays, firsts, asked) for one in self.likenesses]
+        votes = [linked_votes(*residuals.arrays, *one.links.arrays, firsts, asked) for one in self.neighbourhoods]
         rows, lengths, counts = row_of_entries(firsts), residuals.lengths, self.counts[asked]
         height = (queries.feedback.clip(ratings) - np.float32(self.base.mean)) / np.float32(self.deviation)
         # Held to a few deviations, where the bend stays gentler than the rating's own slope.
@@ -96,30 +98,30 @@ class Mended(RatingScorer):
 
     def explain(self, query: Queries, item: int) -> Explanation:
         parts, (rated, residuals) = self.base.explain(query, item), self.base.solved(query).residuals.row(0)
-        for likeness, weight in zip(self.likenesses, self.weights, strict=False):
-            links = likeness.links.take(slice(item, item + 1)).dense()[0, rated]
+        for neighbourhood, weight in zip(self.neighbourhoods, self.weights, strict=False):
+            links = neighbourhood.links.take(slice(item, item + 1)).dense()[0, rated]
             amounts = weight * links * residuals / (links.sum() + 1)
-            parts += Explanation.of_items(likeness.signal, likeness.kind, rated, amounts)
+            parts += Explanation.of_items(neighbourhood.signal, neighbourhood.kind, rated, amounts)
         return parts.adding_up_to(self.score(query, np.array([item], np.int32))[0, 0], "calibration")
 
     def similar(self, queries: Queries) -> Floats:
         return self.base.similar(queries)
 
     def is_sound(self) -> bool:
-        return len(self.weights) == len(self.likenesses) + BENDS and self.deviation > 0
+        return len(self.weights) == len(self.neighbourhoods) + BENDS and self.deviation > 0
 
 
-def _likenesses(data: Dataset) -> tuple[Likeness, ...]:
+def _neighbourhoods(data: Dataset) -> tuple[Neighbourhood, ...]:
     audiences = Weighting("seen").matrix(data.histories, data.feedback).transposed()
-    found = [Likeness("rated by the same people", "collaborative", _nearest(audiences))]
+    found = [Neighbourhood("rated by the same people", "collaborative", _nearest(audiences))]
     if data.has_times:
         links = Sequence(5, 1.0, 0, 0.5, NEIGHBOURS, "seen").fit(data).links
         assert isinstance(links, SparseLinks)
-        found.append(Likeness("rated in one sitting", "collaborative", links.matrix))
+        found.append(Neighbourhood("rated in one sitting", "collaborative", links.matrix))
     if data.catalogue.has_content:
         features = data.catalogue.features
         rarity = np.log((1 + len(features)) / np.bincount(features.indices, minlength=features.width).clip(1))
-        found.append(Likeness("similar content", "content", _nearest(features.scaled(columns=rarity**2))))
+        found.append(Neighbourhood("similar content", "content", _nearest(features.scaled(columns=rarity**2))))
     return tuple(found)
 
 

@@ -1,8 +1,8 @@
-"""Turns raw scores and traits into the ranker's features, which are queries by features by items."""
+"""The loops of two-stage ranking. Features are arrays of queries by features by items."""
 
 import numpy as np
 
-from recblend.arrays import Floats, Ints, Longs
+from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
 
 ZERO = np.float32(0)
@@ -27,8 +27,8 @@ def add_standardised(totals: Floats, scores: Floats, weight: float) -> None:
 
 
 @kernel
-def compress(scores: Floats, reference: Longs, out: Floats) -> None:
-    """A signed logarithm of each query's last scores, in units of the size of its first `reference[query]`.
+def compress(scores: Floats, reference: Ints, is_raw: Flags, out: Floats) -> None:
+    """A signed logarithm of each source's last scores, in units of their size on the reference items, which come first.
 
     A float's bits, read as an integer, are its logarithm joined up by straight lines: as good here, and quick.
     """
@@ -36,12 +36,19 @@ def compress(scores: Floats, reference: Longs, out: Floats) -> None:
     sizes = np.empty(out.shape[2], np.float32)
     bits = sizes.view(np.int32)
     for query in range(len(scores)):
-        for signal in range(scores.shape[1]):
-            whole, squares = scores[query, signal], ZERO
-            for item in range(reference[query]):
+        count = 0
+        for item in reference[query]:
+            count += item >= 0
+        for source in range(scores.shape[1]):
+            whole, squares = scores[query, source], ZERO
+            row, result = whole[skipped:], out[query, source]
+            if is_raw[source]:
+                for item in range(len(row)):
+                    result[item] = row[item] if row[item] == row[item] else ZERO
+                continue
+            for item in range(count):
                 squares += whole[item] * whole[item] if whole[item] == whole[item] else ZERO
-            unit = np.float32(1 / (KNEE * np.sqrt(squares / reference[query])) if squares > 1e-20 else 0)
-            row, result = whole[skipped:], out[query, signal]
+            unit = np.float32(1 / (KNEE * np.sqrt(squares / count)) if squares > 1e-20 else 0)
             for item in range(len(row)):
                 sizes[item] = np.float32(1) + (abs(row[item]) if row[item] == row[item] else ZERO) * unit
             for item in range(len(row)):
@@ -50,32 +57,32 @@ def compress(scores: Floats, reference: Longs, out: Floats) -> None:
 
 
 @kernel
-def pick_traits(traits: Floats, items: Ints, out: Floats, first: int) -> None:
+def pick_item_features(table: Floats, items: Ints, out: Floats, first: int) -> None:
     for query in range(len(items)):
         for place, item in enumerate(items[query]):
-            for trait in range(traits.shape[1]):
-                out[query, first + trait, place] = traits[item, trait]
+            for feature in range(table.shape[1]):
+                out[query, first + feature, place] = table[item, feature]
 
 
 @kernel
-def compare_traits(
-    traits: Floats, compared: int, indptr: Longs, history: Ints, weights: Floats, out: Floats, picked: int, first: int
+def compare_with_history(
+    table: Floats, compared: int, indptr: Longs, history: Ints, weights: Floats, out: Floats, picked: int, first: int
 ) -> None:
-    """For each trait, already in `out` from `picked` on: how far an item lies from the weighted mean of the user's
+    """For each feature, which is in `out` from `picked` on: how far an item lies from the weighted mean of the user's
     items, how far in their standard deviations, and how far beyond the highest of those that have any weight."""
     for query in range(len(out)):
-        for trait in range(compared):
+        for feature in range(compared):
             mass, total, squares, highest = 1e-3, 0.0, 0.0, -np.inf
             for event in range(indptr[query], indptr[query + 1]):
                 if weights[event] > 0:
-                    value = traits[history[event], trait]
+                    value = table[history[event], feature]
                     mass += weights[event]
                     total += weights[event] * value
                     squares += weights[event] * value * value
                     highest = max(highest, value)
             mean, top = np.float32(total / mass), np.float32(highest if highest > -np.inf else 0)
             scale = np.float32(1 / np.sqrt((abs(squares - total * total / mass) + 0.1) / (mass + 0.1)))
-            own, row = out[query, picked + trait], first + 3 * trait
+            own, row = out[query, picked + feature], first + 3 * feature
             above, apart, beyond = out[query, row], out[query, row + 1], out[query, row + 2]
             for place in range(len(own)):
                 above[place] = own[place] - mean
@@ -84,14 +91,14 @@ def compare_traits(
 
 
 @kernel
-def choice_gradients(
+def softmax_gradients(
     scores: Floats, bounds: Longs, liked: Floats, log_counts: Floats, weights: Floats
-) -> tuple[float, Floats, Floats, Floats]:
-    """The cross-entropy of a softmax over each list, each row's chance, and the first and second derivatives.
+) -> tuple[float, Floats, Floats]:
+    """The cross-entropy of a softmax over each list, each row's chance, and the derivative by its score.
 
     A row stands for `exp(log_counts)` items, since items that were not liked are sampled.
     """
-    chances, first, second, loss = np.empty_like(scores), np.empty_like(scores), np.empty_like(scores), 0.0
+    chances, gradients, loss = np.empty_like(scores), np.empty_like(scores), 0.0
     for query in range(len(bounds) - 1):
         rows = slice(bounds[query], bounds[query + 1])
         own, aims, counts, shares = scores[rows], liked[rows], log_counts[rows], chances[rows]
@@ -103,23 +110,36 @@ def choice_gradients(
         for row in range(len(own)):
             loss += weight * aims[row] * (np.log(total) + highest - own[row]) if aims[row] else 0.0
         shares *= np.float32(1) / total
-        slopes, bends = first[rows], second[rows]
+        slopes = gradients[rows]
         for row in range(len(own)):
-            expected = shares[row] * likes
-            slopes[row], bends[row] = weight * (expected - aims[row]), weight * expected * (np.float32(1) - shares[row])
-    return loss, chances, first, second
+            slopes[row] = weight * (shares[row] * likes - aims[row])
+    return loss, chances, gradients
 
 
 @kernel
-def lay_out(rough: Floats, items: Ints, scores: Floats) -> None:
-    """Writes the shortlisted items' scores over the rough ones, and lowers all the others beneath them."""
-    for query in range(len(rough)):
-        row, lowest = rough[query], np.float32(0)
+def lay_out(retrieval: Floats, items: Ints, scores: Floats, floor: float) -> None:
+    """Writes the shortlisted items' scores over the retrieval scores, and lowers all the others beneath those that
+    are above the floor."""
+    for query in range(len(retrieval)):
+        row, lowest = retrieval[query], np.float32(0)
         for place, item in enumerate(items[query]):
-            lowest = min(lowest, scores[query, place]) if item >= 0 else lowest
+            lowest = min(lowest, scores[query, place]) if item >= 0 and scores[query, place] > floor else lowest
         for item in range(len(row)):
             squashed = row[item] / (np.float32(16) + abs(row[item]))
             row[item] = lowest - np.float32(1) + squashed
         for place, item in enumerate(items[query]):
             if item >= 0:
                 row[item] = scores[query, place]
+
+
+@kernel
+def last_of_rows(indptr: Longs, items: Ints, most: int) -> Ints:
+    """The last items of each row, padded with -1 to the length of the longest."""
+    width = 0
+    for row in range(len(indptr) - 1):
+        width = max(width, min(indptr[row + 1] - indptr[row], most))
+    last = np.full((len(indptr) - 1, width), -1, np.int32)
+    for row in range(len(last)):
+        for place in range(min(indptr[row + 1] - indptr[row], most)):
+            last[row, place] = items[indptr[row + 1] - 1 - place]
+    return last

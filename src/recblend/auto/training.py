@@ -1,0 +1,170 @@
+"""How `auto` is trained: fit the sources on validation folds, learn the rankers there, and fit them on everything."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recblend.arrays import Floats
+from recblend.auto import audience, cold_items, defaults
+from recblend.auto.cold_items import ContentMapping
+from recblend.auto.examples import Examples
+from recblend.auto.folds import Fold, cold_item_cut, is_usable
+from recblend.auto.launches import event_counts
+from recblend.auto.profile import Profile
+from recblend.auto.scenarios import SCENARIOS, Scenario
+from recblend.auto.sources import CandidateSource, Fit
+from recblend.auto.validation import relevant_of, samples_of, whole_lists
+from recblend.data.dataset import Dataset
+from recblend.models.popular import Popular, Trending
+from recblend.ranking.features import ItemStatistics, ItemTable
+from recblend.ranking.fitting import Problem, Quality, Sample, fit_ranker
+from recblend.ranking.pipeline import Pipeline
+from recblend.ranking.ranker import Ranker
+from recblend.ranking.training_set import TrainingSet
+from recblend.scoring.protocol import Scorer
+from recblend.scoring.queries import Queries
+
+Samples = dict[str, list[Sample]]  # by scenario
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """All that is settled before the first fit."""
+
+    data: Dataset
+    profile: Profile
+    sources: Sequence[CandidateSource]
+    item_features: tuple[str, ...]
+    request_features: tuple[str, ...]
+    shortlist: int
+    lists: int
+    focus: float
+
+    @cached_property
+    def scenarios(self) -> list[Scenario]:
+        return [scenario for scenario in SCENARIOS if self.profile.has(scenario.needs)]
+
+    @cached_property
+    def fits(self) -> list[Fit]:
+        return list(dict.fromkeys(source.fit for source in self.sources))
+
+    @property
+    def n_cold_folds(self) -> int:
+        return min(defaults.COLD_ITEM_PARTS, 1 + self.profile.n_folds) if self.profile.has(["content"]) else 0
+
+    def pipeline(self, data: Dataset, scorers: Mapping[Fit, Scorer]) -> Pipeline:
+        table = ItemTable.computed(self.item_features, ItemStatistics(data, data.histories.item_counts))
+        sources = tuple(source.fitted(scorers) for source in self.sources)
+        return Pipeline(sources, table, self.request_features, event_counts(data) > 0, self.shortlist)
+
+    def fold_samples(self, number: int) -> Samples:
+        """The labelled candidates of one validation fold."""
+        profile = self.profile
+        fold = Fold.of(self.data, profile.split, number, profile.n_folds, self.lists // max(profile.n_folds, 2))
+        if not is_usable(fold.train, self.data):
+            return {}
+        pipeline = self.pipeline(fold.train, {fit: fit.run(fold.train) for fit in self.fits})
+        samples = merged({scenario.name: self._samples(scenario, fold, pipeline)} for scenario in self.scenarios)
+        return samples | {audience.SCENARIO: self._audience_samples(fold, pipeline) if number < 2 else []}
+
+    def cold_samples(self, number: int) -> Samples:
+        """The same for a fold that hides items."""
+        cut, n_folds = cold_item_cut(self.data, number), self.n_cold_folds
+        if cut.candidates is None or not is_usable(cut.train, self.data):
+            return {}
+        mapping = ContentMapping.of(cut.train, {fit: fit.run(cut.train) for fit in cold_items.FITS})
+        pipeline, rng = mapping.pipeline(cut.train, self.shortlist, cut.candidates), self.data.rng(number, *b"cold")
+        liked = cut.held_out.where(self.data.feedback.is_liked(cut.held_out.values))
+        users = np.flatnonzero((liked.lengths > 0) & (cut.known.lengths > 0)).astype(np.int32)
+        users = rng.permutation(users)[: self.lists // 2 // n_folds + 1]
+        queries = Queries.of(cut.train, users, allowed=cut.candidates)
+        relevant = relevant_of(Examples(users, queries, liked.take(users)))
+        likes = relevant.column_sums()
+        relevant = relevant.scaled(columns=(1 + likes / (defaults.HIT_SHARE * likes.sum() + 1e-6)) ** -0.3)
+        options = self._options(pipeline, Popular().fit(cut.train), n_folds, rng)
+        groups = np.full(len(users), number, np.int32)
+        return {cold_items.SCENARIO: samples_of(pipeline, cold_items.SCENARIO, queries, relevant, groups, **options)}
+
+    def ranker(
+        self, pipeline: Pipeline, scenarios: Iterable[str], samples: Samples
+    ) -> tuple[Ranker, dict[str, Quality]]:
+        names, effort = [name for name, _ in pipeline.labels], self.profile.effort
+        problems = [
+            self._problem(scenario, pipeline, samples.get(scenario, [])) for scenario in dict.fromkeys(scenarios)
+        ]
+        return fit_ranker(names, problems, effort.parts, effort.units, self.data.rng(*b"ranker"))
+
+    def _samples(self, scenario: Scenario, fold: Fold, pipeline: Pipeline) -> list[Sample]:
+        n_folds, rng = self.profile.n_folds, fold.rng(scenario.name)
+        if scenario.after_updates:
+            counts, fold = fold.train.histories.item_counts, fold.after_updates()
+            pipeline = replace(updated_pipeline(pipeline, fold.train, counts), pool=event_counts(fold.train) > 0)
+        examples = scenario.examples(fold, int(scenario.share * self.lists / max(n_folds, 2)) + 1, rng)
+        # Lists of one window share the fortunes of its items, so a ranker is checked on other windows.
+        by_window = fold.split == "future" and n_folds >= self.profile.effort.parts
+        groups = np.full(len(examples.users), fold.number, np.int32) if by_window else examples.users
+        baseline = (Trending() if fold.split == "future" else Popular()).fit(fold.train)
+        options = self._options(pipeline, baseline, n_folds if scenario.share >= 1 else 3 * n_folds, rng)
+        return samples_of(
+            pipeline,
+            scenario.name,
+            examples.queries,
+            relevant_of(examples),
+            groups,
+            **options,
+        )
+
+    def _audience_samples(self, fold: Fold, known: Pipeline) -> list[Sample]:
+        pipeline, rng = audience.audience_pipeline(known, fold.train.histories.item_counts), fold.rng(audience.SCENARIO)
+        if (lists := audience.audience_lists(fold, pipeline, rng)) is None:
+            return []
+        telling = [place for place, weight in enumerate(prior_weights(pipeline)) if weight]
+        scores = prior_weights(pipeline)[telling] @ lists.features[:, telling].astype(np.float32)
+        training = TrainingSet.sampled(lists, scores, rng)
+        training = replace(training, features=training.features.astype(np.float32))
+        return [Sample(training, whole_lists(lists.take(slice(0, 40))), lists.labels.shape[1])]
+
+    def _options(self, pipeline: Pipeline, baseline: Scorer, shares: int, rng: np.random.Generator) -> dict[str, Any]:
+        n_measured, seed = defaults.LISTS_MEASURED // shares, int(rng.integers(2**31))
+        return {"prior": prior_weights(pipeline), "baseline": baseline, "n_measured": n_measured, "seed": seed}
+
+    def _problem(self, scenario: str, pipeline: Pipeline, samples: Sequence[Sample]) -> Problem:
+        fixed = _weights(pipeline, defaults.FIXED_WEIGHTS)
+        learnable = fixed == 0
+        if scenario == "visitor" and self.profile.has(["content"]):
+            fixed += self.focus * _weights(pipeline, defaults.FOCUS_WEIGHTS)
+        shrinkage = defaults.FUTURE_SHRINKAGE if self.profile.split == "future" else 0.0
+        shrinkage = defaults.COLD_ITEM_SHRINKAGE if scenario == cold_items.SCENARIO else shrinkage
+        if scenario == "no history":
+            prior, learnable = _weights(pipeline, defaults.NO_HISTORY_WEIGHTS), _weights(pipeline, {"als": 1}) > 0
+            return Problem(scenario, samples, prior, fixed, learnable)
+        return Problem(scenario, samples, prior_weights(pipeline, scenario), fixed, learnable, shrinkage)
+
+
+def prior_weights(pipeline: Pipeline, scenario: str | None = None) -> Floats:
+    """With nothing to learn from, sources count as they do in retrieval."""
+    asked = [one for one in pipeline.sources if scenario is None or scenario in (one.scenarios or [scenario])]
+    total = sum(source.weight for source in asked)
+    return _weights(pipeline, {one.name: one.weight / total for one in asked} | defaults.WEIGHTS_WITHOUT_EXAMPLES)
+
+
+def updated_pipeline(pipeline: Pipeline, data: Dataset, trained_counts: np.ndarray) -> Pipeline:
+    """With the sources extended, and the item features worked out again."""
+    table = ItemTable.computed(pipeline.table.names, ItemStatistics(data, trained_counts))
+    return replace(pipeline, table=table).extend(data)
+
+
+def merged(parts: Iterable[Samples]) -> Samples:
+    samples: Samples = defaultdict(list)
+    for part in parts:
+        for scenario, some in part.items():
+            samples[scenario] += some
+    return samples
+
+
+def _weights(pipeline: Pipeline, by_name: Mapping[str, float]) -> Floats:
+    return np.array([by_name.get(name, 0.0) for name, _ in pipeline.labels], np.float32)
