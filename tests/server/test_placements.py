@@ -102,6 +102,18 @@ def test_several_placements_share_no_item(shop_client):
         taken += alone
 
 
+def test_a_list_of_names_stands_for_placements(shop_client):
+    lists = asked(shop_client, user="u1", placement=["trending", "for-you"])["lists"]
+    assert [one["placement"] for one in lists] == ["trending", "for-you"]
+
+
+def test_the_current_date_is_the_clocks_however_old_the_last_event(shop_client):
+    ok(post(shop_client, {"user": "u1", "item": "p1", "timestamp": "2021-01-01T00:00:00Z"}))
+    for item, day in ("p1", "2022-01-01"), ("p2", "2999-01-01"):
+        ok(shop_client.put(f"/v1/items/{item}", json={"expires": day}))
+    assert listed(shop_client, "x", filter="expires > CURRENT_DATE") == ["p2"]
+
+
 def test_an_audience_equals_the_library_less_deleted_users_and_new_buyers(shop_client, shop):
     expected = rb.Recommender.load(shop / "model").audience(["p1"], k=8)["user"].to_list()
 

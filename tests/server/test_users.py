@@ -134,6 +134,7 @@ def test_a_session_is_answered_like_a_history(shop, store):
             return items_of(other.post("/v1/recommendations", json=body))
 
         ok(post(one, *(event | {"session": "s"} for event in events)))
+        ok(post(one, *[{"session": "s", "item": "p3", "type": "impression"}] * 600))
         assert asked(session="s") == asked(history=events) != asked(session="another")
         alone, together = asked(user="u2"), asked(user="u2", session="s")
         merge(one, "u2", "s")

@@ -138,10 +138,13 @@ class ListBody(PlacementBody):
     @model_validator(mode="before")
     @classmethod
     def _in_full(cls, body: Any) -> Any:
-        """As in Python, a history may be a list of ids, or map each item to its rating."""
+        """As in Python, a history may be a list of ids, or map each item to its rating, and `placement` a list."""
         if not isinstance(body, dict):
             return body
-        history, placements, full = body.get("history"), body.get("placements"), dict(body)
+        full = dict(body)
+        if isinstance(body.get("placement"), list) and "placements" not in body:
+            full["placements"] = full.pop("placement")
+        history, placements = full.get("history"), full.get("placements")
         if isinstance(history, dict | list) and len(history) > MAX_LIST:
             raise ValueError(f"a history has at most {MAX_LIST} items")
         if isinstance(history, dict):

@@ -1,5 +1,6 @@
 """Builds the model's `Request` for a batch, and the JSON of its lists."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from recblend.recommender import Context, Request, Response
 from recblend.recommender.reasons import Reason
 from recblend.recommender.request import histories_in_order
 from recblend.rules import PlacementSpec
+from recblend.rules.rules import parsed
 from recblend.scoring.queries import item_rows
 from recblend.server.catalogue_view import CatalogueView
 from recblend.server.changes import events_of
@@ -94,6 +96,8 @@ def _request(served: Served, who: Request, pages: Sequence[Page], available: Fla
     context = None if first.context is None else Context.of(data, [page.context or () for page in pages])
     shown = item_rows([served.view.with_checksums(page.shown) for page in pages], data.n_items) if first.shown else None
     depth = max(page.depth for page in pages)
+    if _uses_clock(first.spec.rules.expressions):  # Else the present is the latest event's time, as in Python.
+        who = replace(who, time=time.time())
     return replace(who, placement=first.spec, context=context, k=depth, available=available, shown=shown)
 
 
@@ -108,6 +112,10 @@ def _exploring(served: Served, request: Request, asked: Sequence[ListRequest]) -
         ]
         request = replace(request, ignored=Context.of(data, ignored).items)
     return request
+
+
+def _uses_clock(expressions: Sequence[str]) -> bool:
+    return any(parsed(text).uses_clock for text in expressions)
 
 
 def _lists(view: CatalogueView, response: Response, pages: Sequence[Page]) -> list[Answer]:

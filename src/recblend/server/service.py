@@ -141,7 +141,8 @@ class Service:
         except (StoreDownError, TimeoutError) as error:
             self.health.note_write(error)
             raise StoreDownError from error
-        self.health.note_write(None)
+        if added:  # Duplicates alone need no room on the disk.
+            self.health.note_write(None)
         kinds = {change.kind for change in added}
         if not kinds.isdisjoint(ITEM_KINDS):
             try:

@@ -120,6 +120,8 @@ def _compile_kernels(served: Served) -> None:
     for name in Config().names:
         context = [item] if Config().placement(name).needs_context else None
         lists_job(live, [_request(user=user, placement=name, context=context, pin={item: 2})])()
+    caps = dict.fromkeys(served.data.catalogue.filter_columns[:1], 2)
+    lists_job(live, [_request(user=user, filter="1 = 1", boost={"1 = 1": 2}, at_most=caps)])()
     for size in BATCH_SIZES:
         lists_job(live, [_request(user=user)] * size)()
     with suppress(RecblendError):  # The item may have been deleted.

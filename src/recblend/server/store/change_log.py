@@ -19,6 +19,7 @@ from recblend.server.store.schema import (
     ABOUT,
     CHANGES,
     HAS_SESSION,
+    IS_NO_EVENT,
     JOBS,
     SAMPLE,
     latest_version,
@@ -87,6 +88,7 @@ class Store:
         query = CHANGES.select().where(CHANGES.c.position > after).order_by(CHANGES.c.position)
         if kinds is not None:
             query = query.where(CHANGES.c.kind.in_(kinds))
+            query = query if "event" in kinds else query.where(IS_NO_EVENT)
         with self.database.reading() as connection:
             for rows in connection.execute(query, execution_options={"yield_per": ROWS_A_RUN}).partitions():
                 yield list(map(Change._make, rows))
@@ -98,9 +100,10 @@ class Store:
         return changes, max(after, latest, changes[-1].position if changes else 0)
 
     def sessions(self, ids: Iterable[str], most: int) -> list[list[Change]]:
-        """The latest events of each, oldest first."""
+        """The latest events of each, oldest first, less those that say nothing, such as impressions."""
         is_wanted = HAS_SESSION, CHANGES.c.session == sql.bindparam("id"), CHANGES.c.kind == "event"
-        query = CHANGES.select().where(*is_wanted).order_by(CHANGES.c.position.desc()).limit(most)
+        says_something = sql.or_(CHANGES.c.weight != 0, CHANGES.c.rating.is_not(None))
+        query = CHANGES.select().where(*is_wanted, says_something).order_by(CHANGES.c.position.desc()).limit(most)
         with self.database.reading() as connection:
             return [list(map(Change._make, connection.execute(query, {"id": one})))[::-1] for one in ids]
 

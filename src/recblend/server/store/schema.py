@@ -109,6 +109,7 @@ IS_NO_EVENT = sql.text("kind <> 'event'")
 HAS_SESSION = CHANGES.c.session.is_not(None)
 IS_MERGED = PARTICIPANTS.c.merged_into.is_not(None)
 sql.Index("ix_recblend_merged_into", PARTICIPANTS.c.merged_into, sqlite_where=IS_MERGED, postgresql_where=IS_MERGED)
+sql.Index("ix_recblend_changes_no_event", CHANGES.c.position, sqlite_where=IS_NO_EVENT, postgresql_where=IS_NO_EVENT)
 sql.Index("ix_recblend_changes_item_id", CHANGES.c.item, sqlite_where=IS_NO_EVENT, postgresql_where=IS_NO_EVENT)
 sql.Index(
     "ix_recblend_changes_session",
