@@ -78,6 +78,7 @@ def _small_data_sets() -> Iterator[Dataset]:
     events, items, users = _tables(n_users=400, n_items=300, n_events=12_000)
     yield load(events.select("user", "item", "rating", "time"), items, users)
     yield load(events.select("user", "item", "time", "event", "basket", "session"), items)
+    events, _, _ = _tables(n_users=120, n_items=800, n_events=16_000)  # long histories
     yield load(events.select("user", "item").unique(maintain_order=True))
 
 
