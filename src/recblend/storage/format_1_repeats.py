@@ -2,7 +2,8 @@
 
 Such a file holds each pair once, with its summed strength and last time. For each item it holds the usual strength
 of one event (`portions`) and how often the item was taken again (`loyalty`). That gives each item's number of
-repeats. They go to the strongest pairs, at moments when other pairs show that the user was active.
+repeats. They go to the strongest pairs, at moments when other pairs show that the user was active and the item in
+demand. Without the latter, seasonal items would spread over the whole year, and the ranker would ignore trends.
 """
 
 import numpy as np
@@ -10,45 +11,63 @@ import numpy as np
 from recblend.arrays import Doubles, Floats, Longs
 from recblend.data.event_log import EventLog
 from recblend.data.histories import Histories
-from recblend.kernels.sparse import bounds_of, row_of_entries
+from recblend.data.clock import Clock
 
+PERIODS = 24  # of the log, each with as many pairs, in which an item's demand is counted
+FLOOR = 0.1  # pairs that every item is taken to have in every period besides
+TRIES = 8  # earlier pairs of its user, among whose times an event's is chosen
 ROUNDS = 4  # of telling users who take much at a time from those who come back often
 USER_PRIOR = 3  # pairs of the usual size that each user is taken to have besides
 
 
 def estimated_log(histories: Histories, portions: Floats, loyalty: Floats, rng: np.random.Generator) -> EventLog:
     """Each pair's events add up to its strength, and the last is at its time."""
-    times = histories.times
-    assert times is not None
-    moments, own_moment, earlier = _moments(histories, times)
-    counts = _event_counts(histories, portions, loyalty, earlier, rng)
-    bounds = bounds_of(counts)
-    pairs = row_of_entries(bounds)
-    # The events before a pair's last take distinct moments, drawn from those that its user had before.
-    steps_back = np.arange(len(pairs)) - bounds[pairs]
-    draws = np.where(steps_back == 0, 0, rng.random(len(pairs)))
-    draws = draws[np.lexsort((draws, pairs))]
-    spare = (earlier - counts + 2).clip(0)
-    moments_back = steps_back + (draws * spare[pairs]).astype(np.int64)
-    is_known = moments_back <= earlier[pairs]
-    event_times = moments[np.where(is_known, own_moment[pairs] - moments_back, 0)]
-    event_times[~is_known] = _any_times_before(times[pairs[~is_known]], times, rng)
+    past = _Past(histories, rng)
+    every_pair = np.arange(len(histories.items))
+    _, demand = past.draw(every_pair)
+    counts = _event_counts(histories, portions, loyalty, past.moments * demand, past.moments, rng)
+    repeated = np.repeat(every_pair, counts - 1)
+    pairs = np.concatenate([repeated, every_pair])
+    times = np.concatenate([past.draw(repeated)[0], past.times])
     values = (histories.values / counts).astype(np.float32)[pairs]
-    one_row = EventLog(np.array([0, len(pairs)]), histories.items[pairs], values, event_times, histories.n_items)
+    one_row = EventLog(np.array([0, len(pairs)]), histories.items[pairs], values, times, histories.n_items)
     return one_row.regrouped(histories.users[pairs], len(histories))
 
 
-def _moments(histories: Histories, times: Doubles) -> tuple[Doubles, Longs, Longs]:
-    """Each user's distinct times; and for each pair, which of those it has and how many of its user's are earlier."""
-    users = histories.users
-    is_first = (np.diff(times, prepend=np.nan) != 0) | (np.diff(users, prepend=-1) != 0)
-    own = np.cumsum(is_first) - 1
-    return times[is_first], own, own - own[histories.indptr[users]]
+class _Past:
+    """When a pair's earlier events may have been: while its user was active and its item in demand."""
+
+    def __init__(self, histories: Histories, rng: np.random.Generator) -> None:
+        assert histories.times is not None
+        self.times, self._items, self._rng = histories.times, histories.items, rng
+        users = histories.users
+        is_first = (np.diff(self.times, prepend=np.nan) != 0) | (np.diff(users, prepend=-1) != 0)
+        own_moment = np.cumsum(is_first) - 1
+        self._starts, self._stops = histories.indptr[users], np.flatnonzero(is_first)[own_moment]
+        self.moments = own_moment - own_moment[self._starts]  # at which each pair's user was active before
+        self._periods = (Clock.of(self.times).read(self.times) * PERIODS).astype(np.int64).clip(max=PERIODS - 1)
+        counts = np.zeros((histories.n_items, PERIODS), np.float32)
+        np.add.at(counts, (self._items, self._periods), 1)
+        self._demand = (counts + FLOOR) / (counts.max(axis=1, keepdims=True) + FLOOR)
+
+    def draw(self, pairs: Longs) -> tuple[Doubles, Doubles]:
+        """An earlier time for each of these pairs, and the mean demand for its item at the times that were tried."""
+        starts, stops = self._starts[pairs], self._stops[pairs]
+        chosen, total = pairs.copy(), np.zeros(len(pairs))
+        for _ in range(TRIES):
+            tried = starts + (self._rng.random(len(pairs)) * (stops - starts)).astype(np.int64)
+            demand = self._demand[self._items[pairs], self._periods[tried]]
+            total += demand
+            chosen = np.where(self._rng.random(len(pairs)) * total < demand, tried, chosen)
+        times = self.times[chosen]
+        times[starts == stops] = _any_times_before(self.times[pairs[starts == stops]], self.times, self._rng)
+        return times, total / TRIES
 
 
 def _event_counts(
-    histories: Histories, portions: Floats, loyalty: Floats, earlier: Longs, rng: np.random.Generator
+    histories: Histories, portions: Floats, loyalty: Floats, chances: Doubles, earlier: Longs, rng: np.random.Generator
 ) -> Longs:
+    """A pair's share of its item's repeats grows with its strength, and with the `chances` that its user had."""
     users, items, is_positive = histories.users, histories.items, histories.values > 0
     portions = np.nan_to_num(portions, nan=1)  # Items that came after training have none.
     if (portions == 1).all():  # Then a strength is a count.
@@ -59,7 +78,7 @@ def _event_counts(
     extra = np.zeros(len(items))
     for _ in range(ROUNDS):
         user_sizes = np.bincount(users, log_sizes - np.log1p(extra), len(histories)) / (pairs_by_user + USER_PRIOR)
-        shares = is_positive * np.log1p(earlier) * np.logaddexp(0, log_sizes - user_sizes[users]) ** 2
+        shares = is_positive * np.log1p(chances) * np.logaddexp(0, log_sizes - user_sizes[users]) ** 2
         totals = np.bincount(items, shares, histories.n_items).clip(1e-9)
         extra = np.minimum(shares * (repeats / totals)[items], earlier)
     return 1 + np.floor(extra + rng.random(len(items))).astype(np.int64)
