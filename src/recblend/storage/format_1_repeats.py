@@ -9,9 +9,9 @@ demand. Without the latter, seasonal items would spread over the whole year, and
 import numpy as np
 
 from recblend.arrays import Doubles, Floats, Longs
+from recblend.data.clock import Clock
 from recblend.data.event_log import EventLog
 from recblend.data.histories import Histories
-from recblend.data.clock import Clock
 
 PERIODS = 24  # of the log, each with as many pairs, in which an item's demand is counted
 FLOOR = 0.1  # pairs that every item is taken to have in every period besides
