@@ -38,7 +38,8 @@ from recblend.server.store.database import hide_like
 from recblend.server.training import deleted_users
 
 GRACE = 20  # seconds for requests under way to finish
-SWITCH_INTERVAL = 0.0005  # seconds
+SWITCH_INTERVAL = 0.0001  # seconds
+GC_THRESHOLDS = 5000, 50, 100
 LARGEST_KEPT = 30_000_000  # bytes
 
 
@@ -134,6 +135,7 @@ def _worker(options: Options, model: Path, writes_fail: Any) -> Any:
     # The collector would pause requests to walk through all that the libraries have loaded.
     gc.collect()
     gc.freeze()
+    gc.set_threshold(*GC_THRESHOLDS)  # Many short pauses, where a command prefers a few long ones.
     # glibc keeps up to twice the largest block that was freed. Else each batch would fault its scores' pages in anew.
     np.empty(LARGEST_KEPT, np.uint8)
     # By default a request waits 5 ms for Python's lock, each time that it needs it, while a thread takes in a feed.
