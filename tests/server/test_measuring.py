@@ -145,7 +145,8 @@ def test_servers_of_one_store_add_up(client, shop, store):
 def test_days_are_kept_apart_and_old_ids_expire(client, monkeypatch):
     now, answers = time.time(), {}
     for days_ago in 70, 2, 0:
-        monkeypatch.setattr(time, "time", lambda: now - days_ago * DAY)  # noqa: B023
+        client.service.meter.clock = (now - days_ago * DAY).__float__
+        monkeypatch.setattr(time, "time", client.service.meter.clock)
         answers[days_ago] = ask(client, user="u1", k=9)
         ok(post(client, event(answers[days_ago], 1, "impression", user="u1")))
     ok(post(client, event(answers[70], 2, user="u1"), event(answers[2], 2, user="u1")))

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from recblend.cli.console import note, print_table, printable, progress_bars
 from recblend.cli.options import Spec, Threads
 from recblend.cli.serve import explore, require_server
-from recblend.errors import RecblendError
+from recblend.errors import RecblendError, SettingError
 from recblend.storage.atomic import replacing
 from recblend.storage.tables import write_csv
 
@@ -42,6 +42,9 @@ def demo(
         Path | None, Option(metavar="FOLDER", help="Only write the data as CSV files, to try the other commands on.")
     ] = None,
     serve: Annotated[bool, Option("--serve", help="Open a page for trying the model, in place of the tables.")] = False,
+    simulate: Annotated[
+        bool, Option("--simulate", help="Serve a generated shop to simulated shoppers, and open its statistics.")
+    ] = False,
     threads: Threads = None,
 ) -> None:
     """Train on example films, show lists with reasons, and compare hybrids with their members."""
@@ -49,8 +52,13 @@ def demo(
     from recblend.recommender import train
     from recblend.storage.specs import read_spec
 
-    if serve:
+    if serve or simulate:
         require_server()
+    if simulate:
+        if source != "generated" or save_data:
+            raise SettingError("--simulate brings its own shop, so it goes with neither 'movielens' nor --save-data.")
+        _simulate(read_spec(model), threads)
+        return
     tables = _movielens() if source == "movielens" else _generated()
     if save_data:
         _save(tables, save_data)
@@ -66,6 +74,39 @@ def demo(
     _show_lists(trained, tables["ratings"].join(tables["movies"], on="item"))
     _compare(data, settings, threads)
     print("\nNext, with your own files: recblend train ratings.csv --items movies.csv --output films.recblend")
+
+
+def _simulate(settings: Model, threads: int | None) -> None:
+    import tempfile
+    import time
+    import webbrowser
+
+    import numpy as np
+
+    from recblend.data.loading import load
+    from recblend.demo.shoppers import DAY, Shoppers
+    from recblend.recommender import train
+    from recblend.server import running, simulation
+    from recblend.server.options import Options
+
+    def announce(store: str, url: str) -> None:
+        note(f"The statistics are at {url}/stats, and simulated shoppers keep coming. Ctrl-C stops it.")
+        simulation.keep_visiting(shoppers, url)
+        webbrowser.open(f"{url}/stats")
+
+    print("These shoppers are simulated: every product, click and purchase is invented.", flush=True)
+    shoppers, opening = Shoppers.generated(), time.time() - (simulation.EARLIER_DAYS + 1) * DAY
+    log = shoppers.past(shoppers.products["item"].to_numpy(), opening, np.random.default_rng(0))
+    data = load(log, shoppers.products)
+    note(f"Training {settings.name} on {data.description}. The first run also compiles, which takes longer.")
+    with tempfile.TemporaryDirectory() as folder:
+        model, store, config = (Path(folder, name) for name in ("shop.recblend", "shop.sqlite", "shop.toml"))
+        with progress_bars():
+            train(data, settings, threads=threads).save(model)
+        config.write_text(simulation.CONFIG, "utf-8")
+        note("Simulating two weeks of visits.")
+        simulation.fill_earlier_days(shoppers, model, str(store), config)
+        running.serve(Options(model, port=0, store=str(store), config=config), announce)
 
 
 def _generated() -> dict[str, pl.DataFrame]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import lru_cache
 from operator import itemgetter
@@ -32,6 +32,7 @@ class Meter:
         self._store, self._health = store, health
         with store.database.reading() as connection:
             self.ids = list_ids_of(connection)
+        self.clock: Callable[[], float] = time.time
         self._tally: Tally | None = None
         self._written_items: dict[tuple[int, Label], set[int | str]] = {}
         self._writing = asyncio.Lock()
@@ -40,7 +41,7 @@ class Meter:
     def count(self, page: Page, answer: Answer, user: str | None, position: int) -> str:
         """Returns the list's id. `user` may be a session, and `position` is how far the store has been read."""
         tally = self._tally = self._tally or Tally(position)
-        now, label = int(time.time()), page.label
+        now, label = int(self.clock()), page.label
         items, sources = list(map(_item_of, answer["items"])), tuple(map(_source_of, answer["items"]))
         fallbacks, trials, known = _summary_of(sources) if len(sources) <= MOST_POSITIONS else _summarised(sources)
 
@@ -55,7 +56,7 @@ class Meter:
         if page.experiment is not None and label.variant and user is not None:
             participant = Participant(self.ids.pseudonym(user), page.experiment.key)
             if len(tally.participants) < MOST_WAITING:
-                tally.participants[participant] = label.variant
+                tally.participants[participant] = label.variant, now // DAY
         return self.ids.make(label, items, now, len(page.shown) + page.offset + 1, participant, trials)
 
     async def write_when_due(self) -> None:
@@ -98,7 +99,7 @@ class Meter:
             write_tally(connection, tally, self.ids)
 
     def _note_written(self, tally: Tally) -> None:
-        today = int(time.time()) // DAY
+        today = int(self.clock()) // DAY
         for key, counts in tally.counts.items():
             self._written_items.setdefault(key, set()).update(counts.distinct)
         self._written_items = {key: items for key, items in self._written_items.items() if key[0] == today}

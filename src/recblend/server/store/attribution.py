@@ -115,7 +115,7 @@ class Attribution:
                 trials[served.label.placement, event.item]["takes"] += 1
             if action != "impressions" and served.participant is not None:
                 participants[served.participant].update(earned)
-                variants[served.participant] = served.label.variant
+                variants[served.participant] = served.label.variant, served.time // DAY
         enrol(connection, variants)  # The worker that served the list may not have written its tally yet.
         for table, sums in (TOTALS, totals), (TRIALS, trials), (PARTICIPANTS, participants):
             add(connection, table, sums)

@@ -19,6 +19,7 @@ WHOLE_LIST = 0  # the position under which lists themselves are counted
 KEYS_A_STATEMENT = 1000
 IDLE_EXPERIMENT_DAYS = 30  # after which the users of one that no longer runs are dropped
 
+type VariantAndDay = tuple[str, int]
 type Sums = dict[tuple[Any, ...], Counter[str]]  # what to add to some columns, for each primary key of a table
 
 
@@ -43,7 +44,7 @@ class Tally:
     position: int  # of the store before the first of these lists
     counts: dict[tuple[int, Label], ListCounts] = field(default_factory=lambda: defaultdict(ListCounts))
     trials: Sums = field(default_factory=new_sums)
-    participants: dict[Participant, str] = field(default_factory=dict)  # with their variants
+    participants: dict[Participant, VariantAndDay] = field(default_factory=dict)
 
     def absorb(self, other: Tally) -> None:
         self.position = min(self.position, other.position)
@@ -76,7 +77,7 @@ def write_tally(connection: sql.Connection, tally: Tally, ids: ListIds) -> None:
             CHANGES.c.position > tally.position, CHANGES.c.kind == "delete user"
         )
         deleted = set(map(ids.pseudonym, connection.scalars(deletions)))
-        enrol(connection, {one: name for one, name in tally.participants.items() if one.pseudonym not in deleted})
+        enrol(connection, {one: entry for one, entry in tally.participants.items() if one.pseudonym not in deleted})
 
 
 def add(connection: sql.Connection, table: sql.Table, sums: Sums) -> None:
@@ -110,11 +111,13 @@ def _mark_listed(connection: sql.Connection, day: int, label: Label, items: Iter
     return count
 
 
-def enrol(connection: sql.Connection, participants: Mapping[Participant, str]) -> None:
-    rows = [{"experiment": key, "pseudonym": who, "variant": name} for (who, key), name in participants.items()]
+def enrol(connection: sql.Connection, participants: Mapping[Participant, VariantAndDay]) -> None:
+    rows = [
+        {"experiment": key, "pseudonym": who, "variant": variant, "day": day}
+        for (who, key), (variant, day) in participants.items()
+    ]
     if rows:
-        insert = insert_into(connection, PARTICIPANTS).values(day=int(time.time()) // DAY)
-        connection.execute(insert.on_conflict_do_nothing(), rows)
+        connection.execute(insert_into(connection, PARTICIPANTS).on_conflict_do_nothing(), rows)
 
 
 def drop_old_experiments(connection: sql.Connection, running: Collection[int]) -> None:
