@@ -33,7 +33,6 @@ SITES = [
     Site("clicks, a control of 10%", "clicks", 20_000, 500, 60, control_share=0.1),
     Site("purchases", "purchases", 30_000, 600, 60, BUYING),
     Site("revenue", "revenue", 30_000, 1000, 60, BUYING),
-    Site("rare purchases", "purchases", 200_000, 3000, 60, BUYING / 5),
 ]
 
 

@@ -1,8 +1,9 @@
--- For wrk: lists for random users, and a share of single events. Arguments: prefix, that share, ids of users and items.
+-- For wrk: lists for random users, and a share of single events. Arguments: prefix, that share, ids of users and items,
+-- and more of the query for a list.
 local users, items, sent = {}, {}, 0
 
 function init(arguments)
-  prefix, writes = arguments[1], tonumber(arguments[2])
+  prefix, writes, query = arguments[1], tonumber(arguments[2]), arguments[5]
   for id in io.lines(arguments[3]) do users[#users + 1] = id end
   for id in io.lines(arguments[4]) do items[#items + 1] = id end
   math.randomseed(os.time())
@@ -11,7 +12,7 @@ end
 function request()
   local user = users[math.random(#users)]
   if math.random() >= writes then
-    return wrk.format("GET", prefix .. "/users/" .. user .. "/recommendations?k=10")
+    return wrk.format("GET", prefix .. "/users/" .. user .. "/recommendations?k=10" .. query)
   end
   sent = sent + 1
   local event = '{"events": [{"id": "%d-%d", "user": %s, "item": %s, "rating": %d}]}'

@@ -64,12 +64,18 @@ def started(folder: Path, *command: object) -> Iterator[Server]:
 
 
 def wrk(
-    server: Server, folder: Path, prefix: str = "/v1", writes: float = 0, seconds: int = 2, at_once: int = 0
+    server: Server,
+    folder: Path,
+    prefix: str = "/v1",
+    writes: float = 0,
+    seconds: int = 2,
+    at_once: int = 0,
+    query: str = "",
 ) -> Load:
     """The folder has the files `users` and `items`, with an id on each line."""
     options = ["-t1", f"-c{at_once or CONNECTIONS}", f"-d{seconds}s", "--timeout=10s"]
     script = ["-s", Path(__file__).with_name("load.lua"), server.client.base_url]
-    arguments = ["--", prefix, writes, folder / "users", folder / "items"]
+    arguments = ["--", prefix, writes, folder / "users", folder / "items", query]
     done = subprocess.run(list(map(str, ["wrk", *options, *script, *arguments])), capture_output=True, check=True)
     return Load(*map(float, done.stdout.splitlines()[-1].split()))
 

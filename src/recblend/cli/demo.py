@@ -95,8 +95,8 @@ def _simulate(settings: Model, threads: int | None) -> None:
         webbrowser.open(f"{url}/stats")
 
     print("These shoppers are simulated: every product, click and purchase is invented.", flush=True)
-    shoppers, opening = Shoppers.generated(), time.time() - (simulation.EARLIER_DAYS + 1) * DAY
-    log = shoppers.past(shoppers.products["item"].to_numpy(), opening, np.random.default_rng(0))
+    shoppers, opening = Shoppers.generated(1500, 150), time.time() - (simulation.EARLIER_DAYS + 1) * DAY
+    log = shoppers.past(shoppers.products["item"].to_numpy(), opening, np.random.default_rng(0), days=240)
     data = load(log, shoppers.products)
     note(f"Training {settings.name} on {data.description}. The first run also compiles, which takes longer.")
     with tempfile.TemporaryDirectory() as folder:

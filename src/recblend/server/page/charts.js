@@ -91,7 +91,7 @@ export function intervalChart({ estimate, low, high }, reach) {
   const middle = SIZE / 2;
   return drawing(
     "interval",
-    path("zero", `M${middle} -${middle}V${SIZE + middle}`),
+    path("zero", `M${middle} 0V${SIZE}`),
     path("range", `M${x(low)} ${middle}H${x(high)}`),
     path("estimate", `M${x(estimate)} ${middle}h0.001`),
   );
