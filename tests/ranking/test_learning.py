@@ -54,7 +54,7 @@ def test_the_loss_and_its_slope_are_those_of_a_weighted_softmax():
 def test_the_blend_finds_planted_weights_and_leaves_barred_features_alone(length):
     planted = np.array([1.0, -0.5, 0.0, 0.0])
     examples = sampled(choices(lambda x: planted @ x, length=length))
-    weights = learn_blend(examples, ZEROS, np.array([1, 1, 1, 0], np.float32), ZEROS)
+    weights = learn_blend(examples, ZEROS, np.array([1, 1, 1, 0], np.float32))
     np.testing.assert_allclose(weights, planted, atol=0.1)
     assert weights[3] == 0 and len(examples.labels) < 60 * LISTS
 

@@ -36,7 +36,7 @@ MOST_DRAWS_A_USER = 6  # Further examples from one user say nothing new.
 LISTS_MEASURED = 1200  # for each scenario; their features are held whole, which costs memory
 
 # A window of time turns on a few items' fortunes, so its learned weights get some of the prior too.
-FUTURE_SHRINKAGE = 0.3
+FUTURE_SHRINKAGE, SHRUNK = 0.3, ("returning", "updated", "session", "visitor")
 COLD_ITEM_SHRINKAGE = 0.7  # Items are scarce there, however many the lists.
 HIT_SHARE = 0.002  # of a fold's likes. A cold item with more counts for less, or its looks would be learned by heart.
 COLD_ITEM_PARTS, MOST_COLD_ITEMS = 6, 4000

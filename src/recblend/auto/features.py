@@ -12,6 +12,7 @@ from recblend.scoring.queries import Weighting
 
 MOST_NUMBERS = 3
 TREND_HALF_LIVES = (0.005, 0.03, 0.15)  # in shares of the log
+ORDER_HALF_LIVES = (0.015, 0.06, 0.3)
 TICK = 1 / TICKS
 TIMED = ("times",)
 LIKES, LATEST = Weighting("positive"), Weighting("seen", 3.0)
@@ -114,6 +115,25 @@ def usual_quantity(statistics: ItemStatistics) -> np.ndarray:
     return sizes / (events.item_counts + 1)
 
 
+def share_of_orders(statistics: ItemStatistics, half_life: float) -> np.ndarray:
+    """Among recent orders, those of no user too. A large order counts for little more than a small one."""
+    items, ages, sizes = statistics.orders
+    totals = np.bincount(items, np.exp2(-ages / half_life) / np.sqrt(sizes), statistics.data.n_items)
+    return np.log(1e4 * totals / (totals.sum() + 1e-9) + 0.1)
+
+
+for _half_life in ORDER_HALF_LIVES:
+    _name = f"trending, in orders, half-life {_half_life}"
+    item_feature(_name, "popularity", ["groups", "times"])(partial(share_of_orders, half_life=_half_life))
+
+
+@item_feature("the size of its orders", "popularity", ["groups", "times"], compared=True)
+def size_of_orders(statistics: ItemStatistics) -> np.ndarray:
+    items, _, sizes = statistics.orders
+    n_items, logs = statistics.data.n_items, np.log(sizes)
+    return np.bincount(items, logs - logs.sum() / max(len(logs), 1), n_items) / (np.bincount(items, None, n_items) + 2)
+
+
 def _oldest_ages(statistics: ItemStatistics) -> Floats:
     oldest = np.zeros(statistics.data.n_items, np.float32)
     np.maximum.at(oldest, statistics.data.histories.items, statistics.ages)
@@ -168,6 +188,8 @@ def own_preference(candidates: Candidates) -> tuple[np.ndarray, np.ndarray] | No
     "had before, time since",
     "had before, orders since",
     "had before, frequency",
+    "had before, with the context",
+    "had before, in small orders",
     "had before, just now",
     "had before, lately",
     "had before, long ago",
@@ -179,10 +201,9 @@ def repeat_purchases(candidates: Candidates) -> np.ndarray | None:
     events = queries.histories if queries.events is None else queries.events
     if not queries.lists_history or clock is None or events.times is None:
         return None
-    ages = 1 - clock.read(events.times)
-    found = repeats.repeat_statistics(
-        events.indptr, events.items, events.values, events.times, ages, candidates.items, events.n_items
-    )
+    in_context = np.zeros(len(events.items), np.bool_) if queries.context is None else events.are_among(queries.context)
+    log = events.indptr, events.items, events.values, events.times, 1 - clock.read(events.times), in_context
+    found = repeats.repeat_statistics(*log, candidates.items, events.n_items)
     had = found[repeats.COUNT] > 0
     found[repeats.AGE] = np.log(found[repeats.AGE] + TICK) * had
     counts = [repeats.COUNT, repeats.QUANTITY, repeats.ORDERS_SINCE]

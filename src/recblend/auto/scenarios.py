@@ -44,16 +44,16 @@ def _placement(name: Placement, title: str, share: float, *needs: str) -> Scenar
 
 # A query belongs to the first scenario that matches it, of those that the data allows.
 SCENARIOS = (
-    _placement("bought-together", "bought together", 0.4, "groups"),
+    _placement("bought-together", "bought together", 0.3, "groups"),
     _placement("basket", "for a basket", 0.25, "groups"),
-    _placement("buy-again", "buy again", 0.25, "repeats", "future"),
+    _placement("buy-again", "buy again", 0.15, "repeats", "future"),
     Scenario("no history", "users with no history", lambda it: ~it.has_history, examples.users_without_history, 0.1),
     Scenario(
         "session, with repeats",
         "in a session, seen items too",
         lambda it: it.include_seen and it.in_session | it.is_visitor,
         examples.sessions_with_repeats,
-        share=0.12,
+        share=0.08,
         needs=("repeats", "order"),
     ),
     Scenario(
@@ -61,7 +61,7 @@ SCENARIOS = (
         "known users, seen items too",
         lambda it: it.include_seen,
         examples.returning_with_repeats,
-        share=0.25,
+        share=0.15,
         needs=("repeats", "order"),
     ),
     Scenario("visitor", "visitors", lambda it: it.is_visitor, examples.visitors, 0.4, needs=("times",)),
@@ -71,7 +71,7 @@ SCENARIOS = (
         "known users, after updates",
         lambda it: it.is_stale,
         examples.returning_users,
-        share=0.3,
+        share=0.2,
         needs=("future",),
         after_updates=True,
     ),

@@ -102,7 +102,7 @@ class AutoScorer(Scorer):
                 continue
             matches = scenario.matches(situation)
             matches = matches if left is None else matches & left
-            count = len(queries) if matches is True else np.count_nonzero(matches)
+            count = len(queries) * matches if isinstance(matches, bool) else np.count_nonzero(matches)
             if count == len(queries):
                 yield EVERY_ROW, queries, scenario.name
                 return

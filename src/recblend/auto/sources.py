@@ -15,7 +15,7 @@ from recblend.models.als import ALS, Factors
 from recblend.models.content import Content, Resemblance
 from recblend.models.content_ridge import ContentRidge
 from recblend.models.ease import EASE
-from recblend.models.likelihood_knn import LikelihoodKNN
+from recblend.models.likelihood_knn import LikelihoodKNN, LikelyUsers
 from recblend.models.popular import Popular, Trending
 from recblend.models.rp3 import RP3
 from recblend.models.sequence import Sequence as Following
@@ -36,7 +36,7 @@ CATEGORY_KINDS = ("category", "list", "flag")
 LATEST = Weighting("seen", 3)
 IN_A_SESSION = ("visitor", "session", "session, with repeats")
 WITH_CONTEXT = ("bought-together", "basket")
-BASKETS, RECENT_BASKETS = partial(by_basket, half_life=0.4), partial(by_basket, half_life=0.06)
+BASKETS, RECENT_BASKETS = partial(by_basket, half_life=0.4), partial(by_basket, half_life=0.12)
 # The cold items' ranker uses these too, and what both use is fitted and stored once.
 SMALL_ALS, PROFILE = ALS(48, 5), Content()
 # The periods that count for `temporal-popularity`, narrow and wide. What a user passed over before their events
@@ -60,6 +60,8 @@ class Fit(NamedTuple):
             scorer = replace(scorer, biases=None)
         if self.view is not None and isinstance(scorer, Factors):  # Users are no rows of the view, so cannot be solved.
             scorer = LinkScorer(ALS.name, "collaborative", FactorLinks(scorer.whitened), Weighting(), scorer.trained)
+        if self.view is not None and isinstance(scorer, LikelyUsers):
+            scorer = replace(scorer, follows_updates=False)
         return with_half_floats(scorer)
 
 
@@ -146,11 +148,14 @@ def _table(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
     session_knn = SessionKNN(300, ordered=is_ordered)
     yield collaborative("session-knn", session_knn, weight=1.0 + is_ordered, needs=("times", "effort"), scenarios=now)
 
-    together = partial(collaborative, model=EASE(60, damping=0.5, head=head, neighbours=150), view=BASKETS)
+    together = partial(collaborative, model=EASE(150, damping=0.7, head=min(head, 2500), neighbours=100), view=BASKETS)
     of_context = {"needs": ("groups",), "scenarios": WITH_CONTEXT, "reads_context": True}
     yield together("bought together", weight=6.0, **of_context)
     yield together("bought together, with latest events", needs=("groups",), asked_with=LATEST)
-    yield collaborative("bought together, lately", RP3(), weight=2.0, view=RECENT_BASKETS, **of_context)
+    yield together("bought together, unscaled", is_raw=True, **of_context)
+    yield collaborative("bought together, lately", RP3(100, 1.0, 0.1), weight=2.0, view=RECENT_BASKETS, **of_context)
+    yield collaborative("bought together, in likely baskets", LikelihoodKNN(), view=BASKETS, **of_context)
+    yield collaborative("sequence, context", near, **of_context | {"needs": ("groups", "times")})
 
     ridge = ContentRidge(prior=0, head=1000 if profile.has(thorough) else 512)
     of_context["needs"] = ("groups", "content")

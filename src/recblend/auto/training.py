@@ -137,7 +137,7 @@ class Training:
         learnable = fixed == 0
         if scenario == "visitor" and self.profile.has(["content"]):
             fixed += self.focus * _weights(pipeline, defaults.FOCUS_WEIGHTS)
-        shrinkage = defaults.FUTURE_SHRINKAGE if self.profile.split == "future" else 0.0
+        shrinkage = defaults.FUTURE_SHRINKAGE if self.profile.split == "future" and scenario in defaults.SHRUNK else 0.0
         shrinkage = defaults.COLD_ITEM_SHRINKAGE if scenario == cold_items.SCENARIO else shrinkage
         if scenario == "no history":
             prior, learnable = _weights(pipeline, defaults.NO_HISTORY_WEIGHTS), _weights(pipeline, {"als": 1}) > 0

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from recblend.arrays import rounded_to_half
 from recblend.data.catalogue import Catalogue
 from recblend.data.clock import ages_in_log
 from recblend.data.dataset import Dataset
@@ -33,7 +34,7 @@ def by_basket(data: Dataset, half_life: float) -> Dataset:
         return _with_rows(data, Histories.of_events(groups, log.items, ones, None, shape, has_ratings=True))
     weights = np.exp2(-ages_in_log(log.times) / half_life)
     # A preference is about the root of such a strength, so a pair of items counts for the weight.
-    strengths = (np.exp2(weights) - 1).astype(np.float32)
+    strengths = rounded_to_half(np.exp2(weights) - 1)
     return _with_rows(data, Histories.of_events(groups, log.items, strengths, None, shape, has_ratings=True))
 
 

@@ -21,19 +21,23 @@ def forward(
     span, zero = -(-width // LANES) * LANES, repeated(0)
     scores = np.empty((height, width), np.float32)
     inputs, totals = np.zeros((count, span), np.float32), np.empty(span, np.float32)
+    seen, n_seen = np.empty(count, np.int64), 0  # the features that the network sees
+    for feature in range(count):
+        seen[n_seen] = feature
+        n_seen += scales[feature] != 0
     for query in range(height):
         totals[:] = 0
         for feature in range(count):
             row, scaled = features[query, feature], inputs[feature]
             centre, weight, scale = centres[feature], weights[feature], scales[feature]
-            for place in range(width):
+            for place in range(width if weight != 0 or scale != 0 else 0):
                 totals[place] += weight * (row[place] - centre)
                 scaled[place] = scale * (row[place] - centre)
         for at in range(0, span, LANES):
             total = load(totals, at)
             for unit in range(0, len(biases), UNITS_AT_ONCE):
                 a = b = c = d = e = f = g = h = zero
-                for feature in range(count):
+                for feature in seen[:n_seen]:
                     x, first = load(inputs, feature * span + at), np.uint64(feature * len(biases) + unit)
                     w = inward.flat
                     a, b = a + x * repeated(w[first]), b + x * repeated(w[first + np.uint64(1)])

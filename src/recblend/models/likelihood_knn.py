@@ -1,6 +1,6 @@
 """User kNN by likelihood: what the users liked who would most likely have given this history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -43,6 +43,7 @@ class LikelyUsers(Scorer):
     model: LikelihoodKNN
     histories: Annotated[Histories, "users items"]
     feedback: Feedback
+    follows_updates: bool = True  # False where the rows are not users, but such as baskets
 
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         return sparse_times_sparse(self._votes(queries), self._liked, items)
@@ -61,9 +62,14 @@ class LikelyUsers(Scorer):
 
     def extend(self, data: Dataset) -> Self:
         """New events count too."""
+        if not self.follows_updates:
+            return self if data.n_items == self.histories.n_items else self._widened(data.n_items)
         extended = type(self)(self.model, bounded(data).histories, data.feedback)
         _ = extended._log_odds, extended._liked  # Made now, so that no request waits for them.
         return extended
+
+    def _widened(self, n_items: int) -> Self:
+        return replace(self, histories=replace(self.histories, n_items=n_items))
 
     @cached_property
     def _log_odds(self) -> Sparse:

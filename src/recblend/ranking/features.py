@@ -10,9 +10,10 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
-from recblend.arrays import Floats, Ints
+from recblend.arrays import Floats, Ints, Longs
 from recblend.data.clock import Clock
 from recblend.data.dataset import Dataset
+from recblend.data.placement_splits import all_events
 from recblend.errors import SettingError
 from recblend.kernels.ranking import compare_with_history, pick_item_features
 from recblend.scoring.explanation import Kind
@@ -50,6 +51,16 @@ class ItemStatistics:
         """For each entry of the histories, the share of the log that came after it."""
         assert self.clock is not None and self.data.histories.times is not None
         return 1 - self.clock.read(self.data.histories.times)
+
+    @cached_property
+    def orders(self) -> tuple[Ints, Floats, Longs]:
+        """For each like in the log, with a user or not: its item, its age, and how many its row has at that time."""
+        log = all_events(self.data)
+        log = log.where(self.data.feedback.is_liked(log.values))
+        assert self.clock is not None and log.times is not None
+        is_first = (np.diff(log.times, prepend=np.nan) != 0) | (np.diff(log.users, prepend=-1) != 0)
+        sizes = np.diff(np.flatnonzero(is_first), append=len(is_first))
+        return log.items, np.repeat(1 - self.clock.read(log.times[is_first]), sizes), np.repeat(sizes, sizes)
 
     def sums(self, values: Any) -> Floats:
         """For each item, from a value for each entry of the histories."""
@@ -174,7 +185,9 @@ class ItemTable(Learned):
         pick_item_features(self.values, items, out, first)
         row = first + len(self.labels)
         for what in self._compared_with:
-            weights = queries.weights(COMPARED_WITH[what])
+            # What is on the page or in the basket is later than any event.
+            is_context = what == "the latest events" and queries.context is not None
+            weights = queries.context.matrix() if is_context else queries.weights(COMPARED_WITH[what])  # type: ignore[union-attr]
             compare_with_history(self.values, self.compared, *weights.arrays, out, first, row)
             row += len(COMPARISONS) * self.compared
 

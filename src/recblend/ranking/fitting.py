@@ -14,7 +14,7 @@ from recblend.ranking.training_set import Lists, TrainingSet
 
 FEWEST_LISTS_TO_LEARN, FEWEST_LISTS_FOR_NETWORK = 20, 200
 NETWORK_SHARES = (0.0, 0.5, 1.0)
-SMALLEST_SPREAD = 1e-4
+SMALLEST_SPREAD, ROWS_FOR_SPREADS = 1e-4, 20_000
 
 
 class Sample(NamedTuple):
@@ -47,14 +47,31 @@ class Quality(NamedTuple):
 
 
 class _Data(NamedTuple):
+    """A scenario's examples, with only those features that vary among them."""
+
     problem: Problem
     parts: list[TrainingSet]  # with centred features
-    centres: Floats
-    spreads: Floats  # 0 for a feature that is not to be learned
+    columns: Ints  # the places of those features among all
+    centres: Floats  # of all features
+    spreads: Floats  # of the columns; 0 for one that is not to be learned
 
     def without(self, part: int) -> TrainingSet:
         others = [one for number, one in enumerate(self.parts) if number != part]
         return others[0] if len(others) == 1 else TrainingSet.joined(others)
+
+    def among_all(self, values: Floats, others: Floats | float = 0) -> Floats:
+        """From a value for each column to one for each feature."""
+        spread_out = np.full(len(self.centres), others, np.float32)
+        spread_out[self.columns] = values
+        return spread_out
+
+
+class _Fit(NamedTuple):
+    """What was learned without one part of the lists."""
+
+    blends: Mapping[Problem, Floats]
+    inward: Floats
+    corrections: Mapping[Problem, Correction]
 
 
 def fit_ranker(
@@ -66,59 +83,58 @@ def fit_ranker(
     scales, seeds = _scales(networked), rng.integers(2**31, size=n_parts).tolist()
 
     def fit_without(part: int) -> _Fit:
-        examples = {data.problem: data.without(part) for data in learnable}
-        blends = {}
+        blends, tasks = {}, {}
         for data in learnable:
-            problem = data.problem
-            blends[problem] = learn_blend(examples[problem], problem.prior, data.spreads, problem.prior)
-        tasks = [Task(examples[one.problem], blends[one.problem], scales[one.problem]) for one in networked]
+            problem, examples = data.problem, data.without(part)
+            blends[problem] = learn_blend(examples, problem.prior[data.columns], data.spreads)
+            if problem in scales:
+                tasks[problem] = Task(examples, data.columns, blends[problem], scales[problem])
         if not tasks:
             return _Fit(blends, np.zeros((len(features), 0), np.float32), {})
-        inward, corrections = learn_network(tasks, units, np.random.default_rng(seeds[part]))
-        return _Fit(blends, inward, dict(zip((one.problem for one in networked), corrections, strict=True)))
+        shape, own_rng = (len(features), units), np.random.default_rng(seeds[part])
+        inward, corrections = learn_network(list(tasks.values()), shape, own_rng)
+        return _Fit(blends, inward, dict(zip(tasks, corrections, strict=True)))
 
     fits = run_blocks(lambda part, _: fit_without(part), n_parts, 1, "Fitting the ranker")
     inward = np.ascontiguousarray(np.hstack([fit.inward for fit in fits]))
-    heads, qualities = {one.scenario: _untrained_head(one, inward.shape[1]) for one in problems}, {}
-    for data in learnable:
-        problem = data.problem
-        members = _heads(data, fits, scales.get(problem, np.zeros_like(data.spreads)))
+
+    def finished(data: _Data) -> tuple[Head, Quality]:
+        members = _heads(data, fits, scales.get(data.problem, np.zeros_like(data.spreads)))
         rankers = [Ranker(tuple(features), fit.inward, (head,)) for fit, head in zip(fits, members, strict=True)]
-        qualities[problem.scenario] = _quality(problem, rankers)
-        heads[problem.scenario] = _calibrated(_mean(members), inward, problem)
+        quality, bias = _measured(data.problem, rankers)
+        return replace(_mean(members), bias=bias), quality
+
+    heads, qualities = {one.scenario: _untrained_head(one, inward.shape[1]) for one in problems}, {}
+    for head, quality in run_each(finished, learnable):
+        heads[head.scenario], qualities[head.scenario] = head, quality
     return Ranker(tuple(features), inward, tuple(heads.values())), qualities
 
 
-class _Fit(NamedTuple):
-    """What was learned without one part of the lists."""
-
-    blends: Mapping[Problem, Floats]
-    inward: Floats
-    corrections: Mapping[Problem, Correction]
-
-
 def _prepared(problem: Problem, n_parts: int) -> _Data | None:
-    if sum(len(sample.training) for sample in problem.samples) < FEWEST_LISTS_TO_LEARN:
+    found = [sample.training for sample in problem.samples]
+    if sum(map(len, found)) < FEWEST_LISTS_TO_LEARN:
         return None
-    examples = TrainingSet.joined([sample.training for sample in problem.samples])
-    parts = [_places(examples.groups % n_parts == part) for part in range(n_parts)]
-    if not all(map(len, parts)):
-        return None
-    some = examples.features[:: 1 + len(examples.features) // 20_000]
+    step = 1 + sum(len(one.labels) for one in found) // ROWS_FOR_SPREADS
+    some = np.concatenate([one.features[::step] for one in found])
     centres, spreads = some.mean(axis=0, dtype=np.float64).astype(np.float32), some.std(axis=0, dtype=np.float64)
-    np.subtract(examples.features, centres, out=examples.features)
+    columns = _places(spreads > SMALLEST_SPREAD)
     # So that a like counts 1 on average, whatever the lengths of the lists.
-    np.multiply(examples.weights, examples.labels.sum() / examples.masses.sum(), out=examples.weights)
-    spreads = (spreads * ((spreads > SMALLEST_SPREAD) & problem.learnable)).astype(np.float32)
-    return _Data(problem, [examples.take(part) for part in parts], centres, spreads)
+    unit = np.float32(sum(one.labels.sum() for one in found) / sum(one.masses.sum() for one in found))
+    parts = []
+    for part in range(n_parts):
+        own = [one.take(_places(one.groups % n_parts == part)) for one in found]
+        centred = [one.features.take(columns, axis=1) - centres[columns] for one in own]
+        own = [replace(one, features=rows, weights=unit * one.weights) for one, rows in zip(own, centred, strict=True)]
+        parts.append(TrainingSet.joined(own))
+    if not len(columns) or not all(map(len, parts)):
+        return None
+    return _Data(problem, parts, columns, centres, (spreads * problem.learnable)[columns].astype(np.float32))
 
 
 def _scales(networked: Sequence[_Data]) -> dict[Problem, Floats]:
-    """A feature has one scale in all scenarios in which it varies, or they could not share a layer."""
-    if not networked:
-        return {}
-    widest = np.max([data.spreads for data in networked], axis=0)
-    return {data.problem: np.sign(data.spreads) / widest.clip(SMALLEST_SPREAD) for data in networked}
+    """A feature has one scale in all scenarios in which it is learned, or they could not share a layer."""
+    widest = np.max([data.among_all(data.spreads) for data in networked] or [0], axis=0)
+    return {data.problem: np.sign(data.spreads) / widest[data.columns].clip(SMALLEST_SPREAD) for data in networked}
 
 
 def _heads(data: _Data, fits: Sequence[_Fit], scales: Floats) -> list[Head]:
@@ -129,21 +145,19 @@ def _heads(data: _Data, fits: Sequence[_Fit], scales: Floats) -> list[Head]:
     if problem in fits[0].corrections:
         losses = np.zeros(len(NETWORK_SHARES))
         for fit, correction, missed in zip(fits, corrections, data.parts, strict=True):
-            start, change = (
-                missed.features @ fit.blends[problem],
-                correction.scores(missed.features * scales, fit.inward),
-            )
+            start = missed.features @ fit.blends[problem]
+            change = correction.scores(missed.features * scales, fit.inward[data.columns])
             losses += [missed.loss(start + np.float32(one) * change) for one in NETWORK_SHARES]
         share = NETWORK_SHARES[losses.argmin()]
     added = problem.fixed + np.float32(problem.shrinkage) * problem.prior
     return [
         Head(
-            problem.scenario,
-            data.centres,
-            fit.blends[problem] + share * weights * scales + added,
-            scales,
-            biases.copy(),
-            share * outward,
+            scenario=problem.scenario,
+            centres=data.centres,
+            weights=data.among_all(fit.blends[problem] + share * weights * scales, problem.prior) + added,
+            scales=data.among_all(scales * (share > 0)),
+            biases=biases.copy(),
+            outward=share * outward,
         )
         for fit, (weights, biases, outward) in zip(fits, corrections, strict=True)
     ]
@@ -163,31 +177,22 @@ def _untrained_head(problem: Problem, units: int) -> Head:
     return Head(problem.scenario, zeros, problem.prior + problem.fixed, zeros, no_units, no_units)
 
 
-def _quality(problem: Problem, rankers: Sequence[Ranker]) -> Quality:
-    own, baseline = [], []
-    for sample in problem.samples:
-        for part, ranker in enumerate(rankers):
-            missed = sample.whole.take(sample.whole.groups % len(rankers) == part)
-            own.append(missed.ndcg(ranker.score(problem.scenario, missed.features.astype(np.float32))))
-            baseline.append(missed.baseline)
-    ndcgs, rivals = np.concatenate(own), np.concatenate(baseline)
-    error = (ndcgs - rivals).std() / max(len(ndcgs) - 1, 1) ** 0.5
-    return Quality(len(ndcgs), float(ndcgs.mean()), float(rivals.mean()), float(error))
-
-
-def _calibrated(head: Head, inward: Floats, problem: Problem) -> Head:
-    """Shifted so that `exp(score)` averages 1 over all the items that the candidates were chosen from."""
-    ranker, totals, choices = Ranker((), inward, (head,)), [], []
+def _measured(problem: Problem, rankers: Sequence[Ranker]) -> tuple[Quality, float]:
+    """Of each ranker on the lists that it missed. Also the bias with which `exp(score)` averages 1 over all the
+    items that the candidates were chosen from."""
+    rows = []
     for _, whole, n_choices in problem.samples:
-        whole = whole.take(slice(0, 100))
-        scores = np.where(
-            np.isnan(whole.labels), -np.inf, ranker.score(head.scenario, whole.features.astype(np.float32))
-        )
-        totals.append(np.logaddexp.reduce(scores, axis=1))
-        choices.append((whole.labels > 0).sum(axis=1) / whole.n_relevant * n_choices)
-    sums = np.concatenate(totals)
-    bias = np.log(max(float(np.concatenate(choices).mean()), 1)) - sums[np.isfinite(sums)].mean()
-    return replace(head, bias=float(np.nan_to_num(bias)))
+        for part, ranker in enumerate(rankers if len(whole.groups) else ()):
+            missed = whole.take(whole.groups % len(rankers) == part)
+            scores = ranker.score(problem.scenario, missed.features.astype(np.float32))
+            totals = np.logaddexp.reduce(np.where(np.isnan(missed.labels), -np.inf, scores), axis=1)
+            covered = (missed.labels > 0).sum(axis=1) / missed.n_relevant * n_choices
+            rows.append([missed.ndcg(scores), missed.baseline, totals, covered])
+    ndcgs, rivals, totals, covered = np.hstack(rows)
+    error = (ndcgs - rivals).std() / max(len(ndcgs) - 1, 1) ** 0.5
+    totals = totals[np.isfinite(totals)]
+    bias = np.log(max(float(covered.mean()), 1)) - totals.sum() / max(len(totals), 1)
+    return Quality(len(ndcgs), float(ndcgs.mean()), float(rivals.mean()), float(error)), float(bias)
 
 
 def _places(marked: np.ndarray) -> Ints:

@@ -5,22 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recblend.arrays import Floats
+from recblend.arrays import Floats, Ints
 from recblend.kernels.products import sparse_times_dense
 from recblend.kernels.sparse import Sparse
 from recblend.ranking.training_set import TrainingSet
 
 RIDGE, NEWTON_STEPS = 40.0, 8
-LISTS_A_BATCH, RATE, DECAY = 32, 0.01, 0.2
+ROWS_A_BATCH, MOST_LISTS_A_BATCH = 1600, 32
+RATE, DECAY = 0.01, 0.2
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 900, 3, 8  # Fewer lists are gone through more often.
 WARM_UP = 20  # steps
 
 
-def learn_blend(examples: TrainingSet, prior: Floats, spreads: Floats, start: Floats) -> Floats:
-    """Newton's method, with a ridge that draws the weights towards `prior`. A feature of spread 0 keeps its start."""
+def learn_blend(examples: TrainingSet, prior: Floats, spreads: Floats) -> Floats:
+    """Newton's method, with a ridge that draws the weights towards `prior`. A feature of spread 0 keeps its prior."""
     features, lengths, masses = examples.features, examples.lengths, examples.masses
     free, rows = np.flatnonzero(spreads), np.arange(len(features), dtype=np.int32)
-    ridge, weights = RIDGE * float(masses.mean()) ** 0.5 * spreads.astype(np.float64) ** 2, start.copy()
+    ridge, weights = RIDGE * float(masses.mean()) ** 0.5 * spreads.astype(np.float64) ** 2, prior.copy()
 
     def cost(weights: Floats) -> float:
         return examples.loss(features @ weights) + float(ridge @ (weights - prior) ** 2) / 2
@@ -47,6 +48,7 @@ class Task(NamedTuple):
     """One scenario's part in training the network."""
 
     examples: TrainingSet  # with centred features
+    columns: Ints  # the places of those features among all
     blend: Floats  # the weights whose scores the network corrects
     scales: Floats  # of the features
 
@@ -77,12 +79,14 @@ class _Adam:
         self._values -= rate * (self._momentum / size + DECAY * self._values)
 
 
-def learn_network(tasks: Sequence[Task], units: int, rng: np.random.Generator) -> tuple[Floats, list[Correction]]:
-    """The first layer, which the tasks share, and what is particular to each. A batch holds the lists of one task."""
-    count = len(tasks[0].blend)
-    inward = rng.standard_normal((count, units), np.float32) / np.float32(count**0.5)
-    own = np.zeros((len(tasks), count + 2 * units), np.float32)
-    corrections = [Correction(*np.split(row, [count, count + units])) for row in own]
+def learn_network(
+    tasks: Sequence[Task], shape: tuple[int, int], rng: np.random.Generator
+) -> tuple[Floats, list[Correction]]:
+    """The first layer, which the tasks share, and what is particular to each. `shape` is features by units."""
+    units, widest = shape[1], max(len(task.columns) for task in tasks)
+    inward = rng.standard_normal(shape, np.float32) / np.float32(widest**0.5)
+    own = [np.zeros(len(task.columns) + 2 * units, np.float32) for task in tasks]
+    corrections = [Correction(*np.split(row, [-2 * units, -units])) for row in own]
     shared_optimiser, optimisers = _Adam(inward), [_Adam(row) for row in own]
     batches = [(number, *batch) for number, task in enumerate(tasks) for batch in _batches(task, rng)]
     # A feature that is the same throughout each list has a slope of rounding errors, which Adam would follow.
@@ -92,7 +96,8 @@ def learn_network(tasks: Sequence[Task], units: int, rng: np.random.Generator) -
     for step, place in enumerate(order, 1):
         number, batch, start = batches[place]
         inputs, (weights, biases, outward) = batch.features, corrections[number]
-        active = inputs @ inward
+        columns, of_inward = tasks[number].columns, np.zeros_like(inward)
+        active = inputs @ inward[columns]
         active += biases
         np.maximum(active, 0, out=active)
         gradients = batch.gradients(start + inputs @ weights + active @ outward)[2]
@@ -101,7 +106,8 @@ def learn_network(tasks: Sequence[Task], units: int, rng: np.random.Generator) -
         of_biases = gradients @ passed * outward
         passed *= gradients[:, None]
         rate = RATE * min(step / WARM_UP, 1 - step / len(order))
-        shared_optimiser.step(inputs.T @ passed * outward, rate)
+        of_inward[columns] = inputs.T @ passed * outward
+        shared_optimiser.step(of_inward, rate)
         optimisers[number].step(np.concatenate([gradients @ inputs * varies[number], of_biases, of_outward]), rate)
     return inward, corrections
 
@@ -109,8 +115,9 @@ def learn_network(tasks: Sequence[Task], units: int, rng: np.random.Generator) -
 def _batches(task: Task, rng: np.random.Generator) -> list[tuple[TrainingSet, Floats]]:
     """Each with scaled features, beside the blend's scores."""
     order, batches = rng.permutation(len(task.examples)).astype(np.int32), []
-    for first in range(0, len(order), LISTS_A_BATCH):
-        lists = order[first : first + LISTS_A_BATCH]
+    size = int(np.clip(ROWS_A_BATCH / task.examples.lengths.mean(), 2, MOST_LISTS_A_BATCH))
+    for first in range(0, len(order), size):
+        lists = order[first : first + size]
         batch = task.examples.take(np.repeat(lists, 2) if len(lists) == 1 else lists)  # One list would be no copy.
         start = batch.features @ task.blend
         np.multiply(batch.features, task.scales, out=batch.features)

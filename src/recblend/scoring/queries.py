@@ -41,7 +41,7 @@ class Weighting(Record):
             weights = feedback.preference(weights)
             weights = np.maximum(weights, 0) if self.values == "positive" else weights
         if self.half_life > 0 and histories.times is not None:
-            weights = weights * decay_by_order(histories.indptr, histories.times, self.half_life)
+            weights = weights * decay_by_order(histories.indptr, histories.times, float(self.half_life))
         return histories.matrix(weights)
 
 
