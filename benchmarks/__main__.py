@@ -89,10 +89,10 @@ def _environment(contender: Contender) -> dict[str, str]:
 
 def _pairs(row: Row, *measures: Measure) -> tuple[str, str, str]:
     """recblend's figure, then the peer's."""
-    marks = " / ".join(f"{one.quality:.4f}".removesuffix(".0000") for one in measures if one.quality is not None)
+    qualities = " / ".join(f"{one.quality:.4f}".removesuffix(".0000") for one in measures if one.quality is not None)
     counted = measures if row.in_process else ()
     peaks, added = (" / ".join(f"{getattr(one, name):.0f}" for one in counted) for name in ("peak_mb", "added_mb"))
-    return f"{row.quality} {marks}".strip(), peaks, added
+    return f"{row.quality} {qualities}".strip(), peaks, added
 
 
 def _print(cells: tuple[str, ...]) -> None:

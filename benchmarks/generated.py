@@ -14,7 +14,7 @@ from recblend.kernels.jit import kernel
 from recblend.kernels.sparse import bounds_of
 from recblend.storage.atomic import replacing
 
-GENRES, TASTES, TRAITS = 20, 4, 8
+GENRES, TASTES, LATENT_FACTORS = 20, 4, 8
 # Where an event comes from, cumulatively: the last item's sequels, a niche, its genre; else the whole catalogue.
 SEQUEL, NICHE, GENRE = 0.15, 0.5, 0.8
 FIRST_MOMENT, SPAN = 1.4e9, 3e8
@@ -89,7 +89,7 @@ def _ratings(
     users: np.ndarray, items: np.ndarray, niche: np.ndarray, tastes: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     stars = 3.6 + rng.normal(0, 0.4, len(tastes))[users] + rng.normal(0, 0.45, len(niche))[items]
-    for _ in range(TRAITS):
+    for _ in range(LATENT_FACTORS):
         of_niche = rng.normal(0, 0.3, niche[-1] + 1)
         of_user = of_niche[tastes[:, 0]] + rng.normal(0, 0.3, len(tastes))
         stars += of_user[users] * (of_niche[niche] + rng.normal(0, 0.3, len(niche)))[items]

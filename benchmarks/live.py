@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from recblend.auto.rehearsals import in_visits
 
 import recblend as rb
 from benchmarks.public import public_data
-from recblend.auto.rehearsals import in_visits
 from recblend.data.splits import Cut
 from recblend.data.windows import Window
 from recblend.scoring.quality import Hits, relevant_items

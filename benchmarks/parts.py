@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-
-import recblend as rb
-from benchmarks.public import DATA, print_marks, public_data
 from recblend.auto.lessons import Lesson
 from recblend.auto.teaching import teach
 from recblend.auto.traits import Label
+
+import recblend as rb
+from benchmarks.public import DATA, print_marks, public_data
 from recblend.data.splits import Folds
 
 ORDER = "sequence", "echoes", "ease, lately", "als, lately"

@@ -142,7 +142,7 @@ def irspack_evaluation(shape: str) -> Job:
     from irspack import Evaluator
 
     trained, held_out = irspack_als(shape, 64).run(), matrix(shape, "test")
-    return Job(lambda: Evaluator(held_out, cutoff=K).get_score(trained), lambda marks: marks["ndcg"])
+    return Job(lambda: Evaluator(held_out, cutoff=K).get_score(trained), lambda metrics: metrics["ndcg"])
 
 
 def _als_row(factors: int, *shapes: str) -> Row:

@@ -42,7 +42,7 @@ def irspack_search(shape: str) -> Job:
 
 
 def irspack_searches(shape: str) -> Job:
-    """What a user would run in place of `auto`. It gets the best of the three winners' test marks."""
+    """What a user would run in place of `auto`. It gets the best of the three winners' test NDCG."""
     events, names = matrix(shape), ("IALSRecommender", "DenseSLIMRecommender", "RP3betaRecommender")
     return Job(
         lambda: {name: _tuned(name, events, 2 if shape == "tiny" else TRIALS, SEEDS[0]) for name in names},

@@ -1,4 +1,4 @@
-"""The six laws that every model and hybrid obeys, and the pitfalls that any of them could fall into."""
+"""The six laws that every model and hybrid obeys, and the edge cases that all of them handle."""
 
 from functools import cache
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::recble
 # What each kind of data has. There are more users than one block holds, so that threads have work to share.
 KINDS = {"everything": {"ratings", "times", "content"}, "clicks": {"times", "content"}, "bare": set()}
 N_USERS = 140
-NEW_USER, NEW_ITEM, UNDESCRIBED_ITEM, STRANGER = 9001, 9002, 9003, 9999
+NEW_USER, NEW_ITEM, UNDESCRIBED_ITEM, UNKNOWN_USER = 9001, 9002, 9003, 9999
 
 
 def frames(kind):
@@ -60,7 +60,7 @@ def rec(request):
 
 
 def some_queries(rec):
-    """Known users, the one added last, and a stranger."""
+    """Known users, the one added last, and an unknown one."""
     return Queries.of(rec.data, np.array([*range(18), rec.data.n_users - 1, -1], np.int32))
 
 
@@ -83,24 +83,24 @@ def contents(value):
     return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
 
 
-def test_law_1_a_score_is_finite_or_no_opinion(rec):
+def test_a_score_is_finite_or_no_opinion(rec):
     queries = some_queries(rec)
     for answer in answers_of(rec):
         scores = answer(queries)
         assert (scores.shape, scores.dtype) == ((len(queries), rec.data.n_items), np.float32)
         assert not np.isinf(scores).any() and np.isfinite(scores).mean() > 0.5
-    assert rec.recommend(users=[1, STRANGER], k=100)["score"].is_finite().all()
+    assert rec.recommend(users=[1, UNKNOWN_USER], k=100)["score"].is_finite().all()
 
 
 @every_fit
-def test_law_2_neither_row_order_nor_threads_change_a_result(name, kind):
+def test_neither_row_order_nor_threads_change_a_result(name, kind):
     shuffled = [table.sample(fraction=1, shuffle=True, seed=3) for table in frames(kind)]
     with pool.threads(1):
         again = rb.train(rb.load(*shuffled), EVERY_MODEL[name]).recommend()
     assert_frame_equal(again, trained(name, kind).recommend(), check_exact=True)
 
 
-def test_law_2_a_batch_changes_no_result(rec):
+def test_a_batch_changes_no_result(rec):
     queries = some_queries(rec)
     for answer in answers_of(rec):
         together = answer(queries)
@@ -108,7 +108,7 @@ def test_law_2_a_batch_changes_no_result(rec):
             assert_close(answer(queries.take(np.array(rows, np.int32))), together[rows])
 
 
-def test_law_3_a_shortlist_gets_the_same_scores(rec):
+def test_a_shortlist_gets_the_same_scores(rec):
     queries, n_items = some_queries(rec), rec.data.n_items
     own = np.random.default_rng(0).integers(n_items, size=(len(queries), 7), dtype=np.int32)
     shared = np.array([n_items - 1, 0, 5], np.int32)
@@ -118,8 +118,8 @@ def test_law_3_a_shortlist_gets_the_same_scores(rec):
         assert_close(answer(queries, shared), full[:, shared])
 
 
-def test_law_4_an_explanation_adds_up_to_the_score(rec):
-    lists = rec.recommend(users=[1, 2, NEW_USER, STRANGER], k=5, explain=True)
+def test_an_explanation_adds_up_to_the_score(rec):
+    lists = rec.recommend(users=[1, 2, NEW_USER, UNKNOWN_USER], k=5, explain=True)
     totals = lists.select(pl.sum_horizontal("collaborative", "content", "popularity", "baseline")).to_series()
     assert_close(totals.to_numpy(), lists["score"].to_numpy())
     whole = rec.recommend(users=[3], k=1000)
@@ -127,9 +127,9 @@ def test_law_4_an_explanation_adds_up_to_the_score(rec):
         assert rec.explain(3, item)["amount"].sum() == pytest.approx(score, rel=2e-3, abs=2e-3)
 
 
-def test_law_5_a_list_is_full_and_holds_only_eligible_items_once(rec):
+def test_a_list_is_full_and_holds_only_eligible_items_once(rec):
     rng, data = np.random.default_rng(5), rec.data
-    every, users = data.items.values.to_list(), [1, 2, 3, NEW_USER, STRANGER]
+    every, users = data.items.values.to_list(), [1, 2, 3, NEW_USER, UNKNOWN_USER]
     for k, share, diversity in (5, 0.9, 0), (12, 0.25, 0), (8, 0.6, 0.7):
         only, exclude = ({item for item in every if rng.random() < chance} for chance in (share, 0.2))
         lists = rec.recommend(users, k, only=only, exclude=exclude, diversity=diversity)
@@ -140,7 +140,7 @@ def test_law_5_a_list_is_full_and_holds_only_eligible_items_once(rec):
             assert listed["rank"].to_list() == list(range(1, min(k, len(eligible)) + 1))
 
 
-def test_law_6_answering_and_updating_change_nothing(rec):
+def test_answering_and_updating_change_nothing(rec):
     queries = some_queries(rec)
     before = contents((rec, queries.histories, queries.attributes))
     for answer in answers_of(rec):
@@ -151,12 +151,12 @@ def test_law_6_answering_and_updating_change_nothing(rec):
 
 
 @every_fit
-def test_law_6_training_changes_no_input(name, kind):
+def test_training_changes_no_input(name, kind):
     trained(name, kind)
     assert contents(data_of(kind)) == contents(rb.load(*frames(kind)))
 
 
-def test_law_6_saving_and_loading_change_no_score(rec, tmp_path):
+def test_saving_and_loading_change_no_score(rec, tmp_path):
     rec.save(tmp_path / "model")
     loaded = rb.Recommender.load(tmp_path / "model")
     assert loaded.model == rec.model
@@ -180,7 +180,7 @@ def test_a_visitor_gets_what_a_known_user_with_that_history_gets():
 
 @every_name
 @pytest.mark.parametrize("kind", ["everything", "clicks"], ids=["12-lowest-rating", "13-returned"])
-def test_pitfall_12_13_what_everybody_disliked_is_not_recommended(name, kind):
+def test_what_everybody_disliked_is_not_recommended(name, kind):
     if name not in names_for(kind):
         pytest.skip("it learns from ratings")
     events, items, users = frames(kind)
@@ -190,13 +190,13 @@ def test_pitfall_12_13_what_everybody_disliked_is_not_recommended(name, kind):
     rec = rb.train(rb.load(pl.concat([events, flop], how="vertical_relaxed"), items, users), EVERY_MODEL[name])
     fans = rec.recommend(history=events.filter(pl.col("user") <= 40).with_columns(pl.col("user") + 1000), k=10)
     assert (fans["item"] == 999).sum() <= 2  # By chance it would be in 8 of these lists.
-    assert rec.recommend(users=[STRANGER], k=100).filter(item=999)["rank"].item() > 45
+    assert rec.recommend(users=[UNKNOWN_USER], k=100).filter(item=999)["rank"].item() > 45
     reasons = rec.recommend(history=flop.head(1), explain=True)["reason"]
     assert len(reasons) == 10 and not reasons.str.contains("you liked|you had").any()
 
 
 @every_fit
-def test_pitfall_15_a_list_is_never_padded(name, kind):
+def test_a_list_is_never_padded(name, kind):
     rec = trained(name, kind)
     every = rec.data.items.values.to_list()
     assert sorted(rec.recommend(history=every[:5], k=100)["item"]) == every[5:]
@@ -205,16 +205,16 @@ def test_pitfall_15_a_list_is_never_padded(name, kind):
 
 
 @every_name
-def test_pitfall_16_filters_hold_for_a_fallback(name):
+def test_filters_hold_for_a_fallback(name):
     rec = trained(name, "everything")
-    hidden = rec.recommend(users=[STRANGER], k=3, where={"genres": "Drama"})["item"].to_list()
+    hidden = rec.recommend(users=[UNKNOWN_USER], k=3, where={"genres": "Drama"})["item"].to_list()
     dramas = frames("everything")[1].filter(pl.col("genres").str.contains("Drama"))["item"]
-    listed = rec.recommend(users=[STRANGER], k=100, exclude=hidden, where={"genres": "Drama"})
+    listed = rec.recommend(users=[UNKNOWN_USER], k=100, exclude=hidden, where={"genres": "Drama"})
     assert len(hidden) == 3 and set(listed["item"]) == set(dramas) - set(hidden)
 
 
 @every_name
-def test_pitfall_17_an_added_item_is_found_and_recommended(name):
+def test_an_added_item_is_found_and_recommended(name):
     rec = trained(name, "everything")
     rec.similar(101), rec.recommend([1], where={"genres": "Action"}, diversity=0.5)  # Whatever is cached is now.
     films = {"item": [901, 902], "title": ["Zyzzyva quokka", "Zyzzyva quokka returns"], "genres": ["Polka|Action"] * 2}
@@ -227,10 +227,10 @@ def test_pitfall_17_an_added_item_is_found_and_recommended(name):
 
 
 @every_fit
-def test_pitfall_18_strangers_are_marked_and_unknown_items_named(name, kind):
+def test_unknown_users_get_a_fallback_and_unknown_items_named(name, kind):
     rec = trained(name, kind)
-    with pytest.warns(rb.RecblendWarning, match=f"Unknown user.*{STRANGER}"):
-        lists = rec.recommend(users=[STRANGER])
+    with pytest.warns(rb.RecblendWarning, match=f"Unknown user.*{UNKNOWN_USER}"):
+        lists = rec.recommend(users=[UNKNOWN_USER])
     assert len(lists) == 10 and lists["source"].str.starts_with("fallback:").all()
     with pytest.warns(rb.RecblendWarning, match="Unknown item.*'nonesuch'"):
         assert_frame_equal(rec.recommend(history=[101, "nonesuch", 102]), rec.recommend(history=[101, 102]))
@@ -240,7 +240,7 @@ def test_pitfall_18_strangers_are_marked_and_unknown_items_named(name, kind):
 @pytest.mark.parametrize(
     "pairs", [[(1, 101)], [(1, 101), (1, 102), (1, 105)], [(1, 101), (2, 101), (3, 101)]], ids=["row", "user", "item"]
 )
-def test_pitfall_19_tiny_data_gives_a_finite_model_or_a_clear_error(name, pairs, tmp_path):
+def test_tiny_data_gives_a_finite_model_or_a_clear_error(name, pairs, tmp_path):
     events = pl.DataFrame(pairs, ["user", "item"], orient="row").with_columns(rating=4, timestamp=1_600_000_000)
     for items in None, frames("everything")[1]:
         data = dataset_of(events, items)
@@ -250,18 +250,18 @@ def test_pitfall_19_tiny_data_gives_a_finite_model_or_a_clear_error(name, pairs,
             continue
         rb.train(data, EVERY_MODEL[name]).save(tmp_path / "model")
         rec = rb.Recommender.load(tmp_path / "model")
-        lists = rec.recommend(users=[1, STRANGER], k=2, explain=True)
-        assert len(lists.filter(user=STRANGER)) == min(2, data.n_items) and lists["score"].is_finite().all()
+        lists = rec.recommend(users=[1, UNKNOWN_USER], k=2, explain=True)
+        assert len(lists.filter(user=UNKNOWN_USER)) == min(2, data.n_items) and lists["score"].is_finite().all()
         if rec.biases is not None:
-            assert rec.predict([(1, 101), (STRANGER, 5)])["prediction"].to_list() == [4, 4]
+            assert rec.predict([(1, 101), (UNKNOWN_USER, 5)])["prediction"].to_list() == [4, 4]
 
 
-def test_pitfall_19_an_empty_table_is_a_clear_error():
+def test_an_empty_table_is_a_clear_error():
     with pytest.raises(rb.DataError, match=r"no .*rows"):
         rb.load(frames("everything")[0].clear())
 
 
-def test_pitfall_22_threads_are_capped_at_the_usable_cores(monkeypatch):
+def test_threads_are_capped_at_the_usable_cores(monkeypatch):
     monkeypatch.setattr(pool, "usable_cores", lambda: 2)
     counts = []
 

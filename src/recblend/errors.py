@@ -5,7 +5,7 @@ from types import ModuleType
 
 
 class RecblendError(Exception):
-    """A mistake that the user can mend."""
+    """A mistake that the user can fix. Every error that recblend raises on purpose is one."""
 
 
 class DataError(RecblendError):

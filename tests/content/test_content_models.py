@@ -97,7 +97,7 @@ def test_variances_that_were_planted_are_found():
     np.testing.assert_allclose(found, planted, atol=0.03)
 
 
-def test_pitfall_20_random_columns_hardly_move_the_ridge():
+def test_random_columns_hardly_move_the_ridge():
     events, items, _ = sample_frames(n_users=300, n_items=200)
     rng = np.random.default_rng(0)
     noisy = items.with_columns(shelf=rng.choice(list("abcdefgh"), 200), weight=rng.random(200))
@@ -117,14 +117,14 @@ def test_explanations_name_the_item_and_what_is_shared(model):
 
 
 @pytest.mark.parametrize("mode", ["profile", "highest"])
-def test_pitfall_13_a_returned_purchase_is_no_like(mode):
+def test_a_returned_purchase_is_no_like(mode):
     data = dataset_of(pl.DataFrame({"user": [1, 1], "item": [101, 102]}), ITEMS)
     data = replace(data, histories=replace(data.histories, values=np.array([1, -1], np.float32)))
     scores = Content(mode, columns=["genres"]).fit(data).score(Queries.of(data))[0]
     assert scores[5] <= 0 < scores[4]
 
 
-def test_pitfall_17_new_items_with_new_words_find_each_other():
+def test_new_items_with_new_words_find_each_other():
     rec = rb.train(DATA, Content())
     rec.similar(101)
     for item, title in (900, "Zyzzyva quux"), (901, "Return of zyzzyva"):
@@ -133,7 +133,7 @@ def test_pitfall_17_new_items_with_new_words_find_each_other():
     assert rec.recommend(history=[901], k=1).select("item", "source").row(0) == (900, "content")
 
 
-def test_pitfall_17_the_ridge_sees_added_and_changed_items():
+def test_the_ridge_sees_added_and_changed_items():
     copies = ITEMS[[3, 3]].with_columns(item=pl.Series([101, 900]))
     rec = rb.train(DATA, ContentRidge()).update(items=copies)
     listed = rec.recommend(history=[108], k=100)

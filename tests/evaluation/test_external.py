@@ -13,7 +13,7 @@ TRAIN = pl.DataFrame({"user": [1, 2, 2, 2, 2], "item": list("sabcd"), "rating": 
 TEST = pl.DataFrame({"user": 1, "item": ["a", "b"], "rating": [5, 1]})
 
 
-def marked(k=3, **columns):
+def evaluated(k=3, **columns):
     return rb.evaluate(rb.load(TRAIN), [], test=TEST, answers={"theirs": pl.DataFrame({"user": 1} | columns)}, k=k)
 
 
@@ -27,16 +27,16 @@ def marked(k=3, **columns):
     ],
 )
 def test_a_list_goes_by_rank_or_score_or_the_order_of_rows(columns):
-    assert marked(**columns).value("theirs", "mrr") == 0.5
+    assert evaluated(**columns).value("theirs", "mrr") == 0.5
 
 
 def test_in_a_file_a_repeated_item_counts_once():
-    results = marked(item=list("aaa"))
+    results = evaluated(item=list("aaa"))
     assert results.value("theirs", "recall") == 1 and results.value("theirs", "precision") == pytest.approx(1 / 3)
 
 
 def test_seen_and_unknown_items_keep_their_places_and_are_noted():
-    results = marked(item=["s", "nowhere", "a"])
+    results = evaluated(item=["s", "nowhere", "a"])
     assert results.value("theirs", "mrr") == pytest.approx(1 / 3)
     assert "does not know 1 listed item" in str(results) and "had 1 listed item in training" in str(results)
 
@@ -49,7 +49,7 @@ def test_in_a_file_equal_scores_do_not_follow_the_rows():
 
 
 def test_predictions_are_marked_and_then_decide():
-    results = marked(item=list("bac"), prediction=[2.0, 3.0, 1.0])
+    results = evaluated(item=list("bac"), prediction=[2.0, 3.0, 1.0])
     assert results.metric.name == "rmse" and results.value("theirs") == pytest.approx(np.sqrt(2.5))
 
 
@@ -66,10 +66,10 @@ def test_predictions_are_marked_and_then_decide():
 )
 def test_answers_that_cannot_be_marked_are_refused(columns, complaint):
     with pytest.raises(rb.DataError, match=complaint):
-        marked(**columns)
+        evaluated(**columns)
 
 
-def test_recblends_own_files_get_the_marks_of_the_model(tmp_path):
+def test_recblends_own_files_get_the_metrics_of_the_model(tmp_path):
     events, items, _ = sample_frames()
     data = rb.load(events, items=items)
     tables = rb.evaluate(data, []).split_tables()

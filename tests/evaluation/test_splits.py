@@ -102,7 +102,7 @@ def test_tags_that_would_give_the_test_away_are_gone(split):
         assert not {author for author, _ in left} & set(map(str, data.users.values.gather(cut.held_out.users)))
 
 
-def test_pitfall_7_a_repeated_pair_is_on_one_side_only():
+def test_a_repeated_pair_is_on_one_side_only():
     events = sample_frames(ratings=False, times=False)[0]
     cut = Folds("random").cut(rb.load(pl.concat([events, events, events.head(50)])))
     train, test = ({row[:2] for row in rows(side)} for side in (cut.train.histories, cut.held_out))
@@ -110,7 +110,7 @@ def test_pitfall_7_a_repeated_pair_is_on_one_side_only():
     assert cut.train.histories.values.sum() + cut.held_out.values.sum() == 2 * len(events) + 50
 
 
-def test_pitfall_8_users_with_one_event_between_longer_histories():
+def test_users_with_one_event_between_longer_histories():
     users = [1] * 12 + [2] + [3] * 12 + [4] + [5] * 2
     events = pl.DataFrame({"user": users, "item": range(28), "rating": np.arange(28) % 5 + 1, "timestamp": range(28)})
     data = rb.load(events)

@@ -40,7 +40,7 @@ def steps(tuned):
     return tuned.trials.drop("seconds")
 
 
-def test_a_bad_start_is_mended_and_the_gain_holds_on_the_test(data, tmp_path):
+def test_a_bad_start_is_improved_and_the_gain_holds_on_the_test(data, tmp_path):
     start = rb.EASE(regularization=0.001)
     tuned = rb.tune(data, start, trials=8)
     tuned.save(tmp_path / "tuned.toml")

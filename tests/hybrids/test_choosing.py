@@ -102,8 +102,8 @@ def test_two_step_fills_gaps():
 
 def test_step_one_is_1_for_a_user_with_no_history():
     data = sample_dataset()
-    stranger = Queries.of(data, np.array([-1], np.int32))
-    assert_allclose(rb.TwoStep(rating=rb.Bias()).fit(data).score(stranger), rb.Bias().fit(data).score(stranger))
+    cold_user = Queries.of(data, np.array([-1], np.int32))
+    assert_allclose(rb.TwoStep(rating=rb.Bias()).fit(data).score(cold_user), rb.Bias().fit(data).score(cold_user))
 
 
 def test_two_step_refuses_a_prediction_that_its_member_cannot_make():

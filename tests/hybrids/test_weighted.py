@@ -110,7 +110,7 @@ class Peak(Trial):
         return -((self.peak - [*fusion.weights, fusion.user_ramp, fusion.item_ramp]) ** 2).sum()
 
 
-def test_pitfall_24_all_66_blends_of_three_models_are_tried():
+def test_all_66_blends_of_three_models_are_tried():
     trial = Peak([0.7, 0.2, 0.1])  # In floats these do not add up to 1.
     assert trial.best(Fusion((1.0, 0.0, 0.0))).weights == (0.7, 0.2, 0.1)
     assert trial.tried == {tenths for tenths in product(range(11), repeat=3) if sum(tenths) == 10}
@@ -124,7 +124,7 @@ def test_the_search_climbs_for_many_members_and_finds_ramps():
     assert (best.user_ramp, best.item_ramp) == (8, 2)
 
 
-def test_a_trial_marks_a_blend_as_its_real_lists_would_be_marked():
+def test_a_trial_gives_a_blend_the_metrics_of_its_real_lists():
     cut = validation_cut(sample_dataset(n_users=150, n_items=300, seed=2))
     asked = Questions.of(cut)
     for weight in (0.1, 0.6, 1.0):

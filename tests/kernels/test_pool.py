@@ -16,7 +16,7 @@ def test_blocks_cover_the_range_in_order_also_when_nested():
     assert found == [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9]]
 
 
-def test_pitfall_22_threads_are_capped_at_run_time():
+def test_threads_are_capped_at_run_time():
     with pool.threads(96):
         assert pool.thread_count() == min(96, pool.usable_cores())
     with pool.at_most(1):

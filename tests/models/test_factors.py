@@ -42,7 +42,7 @@ def assert_scores(scorer, data, expected, least_opinions=0.6, atol=2e-5):
 
 
 @pytest.mark.parametrize("n_users", [30, 200], ids=["through users", "among items"])
-def test_pitfall_23_ease_links_run_the_right_way_also_to_seen_items(n_users):
+def test_ease_links_run_the_right_way_also_to_seen_items(n_users):
     data = sample_dataset(n_users=n_users)
     rows = preferences(data)
     links = ease_links(rows, 5)
@@ -211,7 +211,7 @@ def test_als_places_new_items_and_new_users_by_their_features():
 
 
 @each_model
-def test_pitfall_12_what_everybody_hates_is_not_recommended(model):
+def test_what_everybody_hates_is_not_recommended(model):
     events = sample_frames(n_users=200, times=False)[0]
     hated = pl.DataFrame({"user": np.arange(1, 201), "item": 999, "rating": 1.0})
     lists = rb.train(dataset_of(pl.concat([events, hated], how="vertical_relaxed")), model)
@@ -220,7 +220,7 @@ def test_pitfall_12_what_everybody_hates_is_not_recommended(model):
 
 @each_model
 @pytest.mark.parametrize("pairs", [[(1, 1)], [(1, 1), (1, 2)], [(1, 1), (2, 1)], [(1, 1), (2, 2), (3, 3)]])
-def test_pitfall_19_tiny_data_gives_a_finite_model(model, pairs):
+def test_tiny_data_gives_a_finite_model(model, pairs):
     data = dataset_of(pl.DataFrame(pairs, schema=["user", "item"], orient="row"))
     for part in data, data.without(np.ones(len(pairs), bool)):
         scores = model.fit(part).score(Queries.of(data))

@@ -83,7 +83,7 @@ def test_a_context_table_gives_a_list_for_each_of_its_users(rec, recwarn):
     assert items(lists)[:3] == items(rec.recommend(placement="basket", context=table[::2].drop("user"), k=3))
 
 
-def test_buy_again_lists_purchases_by_habit_and_no_returns():
+def test_buy_again_lists_purchases_by_frequency_and_no_returns():
     events = [(1, "milk", "purchase", day) for day in (1, 8, 15)] + [(1, "pan", "purchase", 2), (1, "jam", "view", 15)]
     events += [(1, "hat", "purchase", 14), (1, "hat", "return", 15), (2, "jam", "purchase", 3)]
     log = pl.DataFrame(events, ["user", "item", "event", "timestamp"], orient="row")

@@ -36,7 +36,7 @@ def rated(*rows):
     return dataset_of(pl.DataFrame(rows, schema=["user", "item", "rating"], orient="row"))
 
 
-def with_stranger(data):
+def with_cold_user(data):
     return Queries.of(data, np.arange(-1, data.n_users, dtype=np.int32))
 
 
@@ -60,15 +60,15 @@ def test_another_scale_gives_the_same_predictions_on_that_scale(fit):
 
 
 @every_predictor
-def test_pitfall_14_strangers_and_unrated_items_get_ratings_within_the_scale(fit):
+def test_cold_users_and_unrated_items_get_ratings_within_the_scale(fit):
     data = sample_dataset(n_users=120)
-    predicted = fit(data).predict(with_stranger(data))
+    predicted = fit(data).predict(with_cold_user(data))
     assert predicted.dtype == np.float32
     assert ((predicted >= 1) & (predicted <= 5)).all()
 
 
 @every_predictor
-def test_pitfall_12_what_everybody_gave_the_lowest_rating_is_predicted_lowest(fit):
+def test_what_everybody_gave_the_lowest_rating_is_predicted_lowest(fit):
     events, _, _ = sample_frames(n_users=120, times=False)
     hated = pl.DataFrame({"user": np.arange(2, 121), "item": 999, "rating": 1.0}).cast(dict(events.schema))
     data = dataset_of(pl.concat([events, hated]))
@@ -86,12 +86,12 @@ def test_pitfall_12_what_everybody_gave_the_lowest_rating_is_predicted_lowest(fi
     ],
     ids=["one rating", "one user", "one item", "one value"],
 )
-def test_pitfall_19_the_least_data_gives_a_finite_model(fit, rows):
+def test_the_least_data_gives_a_finite_model(fit, rows):
     data = rated(*rows)
     for learned in data, data.without(np.ones(len(rows), np.bool_)):
         scorer = fit(learned)
         check_record(scorer, data.n_items)
-        assert np.isfinite(scorer.predict(with_stranger(data))).all()
+        assert np.isfinite(scorer.predict(with_cold_user(data))).all()
 
 
 @pytest.mark.parametrize("model", [rb.Bias(), rb.MF(), rb.FM()])
@@ -114,9 +114,9 @@ def test_bias_takes_in_new_ratings_and_knows_a_level_for_unlisted_items():
     data = rated(*before, (3, 2, 5.0), (4, 2, 5.0))
     scorer = rb.Bias().fit(rated(*before)).extend(data)
     assert scorer.items[1] > scorer.items[0]
-    stranger, kind, harsh = scorer.predict_unlisted(with_stranger(data))[:3]
-    assert harsh < stranger == pytest.approx(22 / 6)
-    assert kind > stranger
+    cold_user, kind, harsh = scorer.predict_unlisted(with_cold_user(data))[:3]
+    assert harsh < cold_user == pytest.approx(22 / 6)
+    assert kind > cold_user
 
 
 def test_mf_rebuilds_a_matrix_of_low_rank():
@@ -129,7 +129,7 @@ def test_mf_rebuilds_a_matrix_of_low_rank():
     assert np.sqrt(np.mean((scores - truth) ** 2)) < 0.15
 
 
-def test_fm_places_added_items_by_content_and_strangers_by_attributes():
+def test_fm_places_added_items_by_content_and_cold_users_by_attributes():
     events, items, users = sample_frames(n_users=300, most_events=40)
     data = dataset_of(events, items, users)
     added = pl.DataFrame({"item": [900, 901], "genres": ["Action", "Horror"]})
@@ -143,7 +143,7 @@ def test_fm_places_added_items_by_content_and_strangers_by_attributes():
     assert scores.reshape(-1, 4).mean(axis=0).argmax() == 0
 
 
-def test_pitfall_20_random_content_does_not_hurt_fm():
+def test_random_content_does_not_hurt_fm():
     events, items, _ = sample_frames(n_users=300, most_events=40)
     shuffled = items.with_columns(pl.col("title", "genres").shuffle(seed=1))
     plain, misled = (validation_cut(dataset_of(events, table), "random") for table in (items.select("item"), shuffled))
@@ -172,7 +172,7 @@ def test_corrections_learn_what_factors_miss(sequels):
 @pytest.mark.parametrize("base", [QUICK_FM, rb.MF()], ids=["fm", "mf"])
 def test_corrected_ratings_keep_the_laws(sequels, base, monkeypatch):
     monkeypatch.setattr(auto, "factorisation_for", lambda data, profile: base)
-    scorer, queries = fit_as_auto(sequels), with_stranger(sequels).take(slice(0, 6))
+    scorer, queries = fit_as_auto(sequels), with_cold_user(sequels).take(slice(0, 6))
     assert isinstance(scorer, ResidualCorrection)
     scores, shortlist = scorer.score(queries), np.array([7, 0, 199], np.int32)
     assert np.allclose(scorer.score(queries, shortlist), scores[:, shortlist], atol=1e-5)
@@ -187,7 +187,7 @@ def test_corrected_ratings_keep_the_laws(sequels, base, monkeypatch):
     ids = sequels.items.extended([500])
     histories = replace(sequels.histories, n_items=len(ids))
     grown = replace(sequels, items=ids, histories=histories, catalogue=sequels.catalogue.updated(ids))
-    after = scorer.extend(grown).score(with_stranger(grown).take(slice(0, 6)))
+    after = scorer.extend(grown).score(with_cold_user(grown).take(slice(0, 6)))
     check_record(scorer.extend(grown), len(ids))
     assert np.isfinite(after).all()
     assert np.allclose(after[:, :-1], scores, atol=1e-5)

@@ -247,9 +247,9 @@ def test_a_crawler_teaches_no_more_than_a_heavy_user_and_its_items_stay_seen():
     people = pl.DataFrame({"user": rng.integers(2, 200, 2000), "item": rng.integers(100, size=2000), "time": 1})
     crawler = pl.DataFrame({"user": 1, "item": range(5000), "time": range(1, 5001)})
     data = rb.load(pl.concat([people, crawler], how="vertical_relaxed"))
-    taught = bounded(data).histories
-    assert taught.take(slice(0, 1)).items.tolist() == list(range(4500, 5000))
-    assert taught.lengths[1:].tolist() == data.histories.lengths[1:].tolist()
+    fitted_on = bounded(data).histories
+    assert fitted_on.take(slice(0, 1)).items.tolist() == list(range(4500, 5000))
+    assert fitted_on.lengths[1:].tolist() == data.histories.lengths[1:].tolist()
     model = rb.train(data, "item-knn")
     assert listed(model, 1) == set()
     assert model.recommend(history=[3000], k=1)["source"][0].startswith("fallback")

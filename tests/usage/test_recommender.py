@@ -170,7 +170,7 @@ def test_updating_in_steps_equals_loading_everything(seed):
     assert_frame_equal(*scores)
 
 
-def test_an_event_without_a_time_is_the_latest_and_a_new_user_is_no_stranger(films):
+def test_an_event_without_a_time_is_the_latest_and_a_new_user_is_known(films):
     rated = sample_frames()[0].filter(user=1)["item"][0]
     grown = films.update([{"user": 1, "item": rated, "rating": 1}, {"user": 500, "item": 101, "rating": 5}])
     history = grown.data.histories.take(slice(0, 1))
@@ -178,7 +178,7 @@ def test_an_event_without_a_time_is_the_latest_and_a_new_user_is_no_stranger(fil
     assert_frame_equal(grown.recommend([500]).drop("user"), grown.recommend(history={101: 5}).drop("user"))
 
 
-def test_pitfall_13_a_return_that_arrives_later_undoes_the_views_too():
+def test_a_return_that_arrives_later_undoes_the_views_too():
     def log(*events):
         return [{"user": user, "item": item, "event": event} for user, item, event in events]
 

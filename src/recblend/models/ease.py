@@ -24,7 +24,7 @@ from recblend.scoring.settings import setting
 
 @dataclass(frozen=True)
 class EASE(Regression):
-    """Its links are dense."""
+    """Regresses each item on all the others. The links are dense, unless `neighbours` prunes them."""
 
     name = "ease"
     head: int | None = setting(None, "Model only this many of the most liked items", 1)

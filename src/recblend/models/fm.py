@@ -32,8 +32,8 @@ from recblend.scoring.settings import setting
 
 COUNT_KNOTS: Doubles = np.linspace(0, 8.8, 12)  # of the logarithm of a count
 ERAS = 8
-HABITS = 1 + len(COUNT_KNOTS) + ERAS
-HABIT_GROUPS = np.repeat([1, 2, 3], [1, len(COUNT_KNOTS), ERAS])
+ACTIVITY_WIDTH = 1 + len(COUNT_KNOTS) + ERAS
+ACTIVITY_GROUPS = np.repeat([1, 2, 3], [1, len(COUNT_KNOTS), ERAS])
 BURN_IN, LONGEST_BURN_IN = 0.25, 15
 THINNING = 2
 FEW_RATED = 0.2  # Below this share of the items, the chains leave out the others, which would be most of their work.
@@ -65,7 +65,7 @@ class FM(Model):
         eras = np.zeros(0) if histories.times is None or not len(ratings) else _eras(histories.times)
         users, items = _designs(data, eras)
         typical = users.features.scaled(columns=users.counts / max(len(ratings), 1)).row_sums()
-        listed, traits = data.n_items, HABITS + data.attributes.features.width
+        listed, n_user_features = data.n_items, ACTIVITY_WIDTH + data.attributes.features.width
         with threads(None):
             summary = self._sample(data, users, items, ratings, typical, width)
             loadings = deviation * summary.mean_of(summary.loadings, width)
@@ -84,10 +84,10 @@ class FM(Model):
             deviation**2 * summary.noise / summary.draws,
             USER_STEADINESS,
             eras,
-            pulls[:traits],
-            pulls[traits:],
+            pulls[:n_user_features],
+            pulls[n_user_features:],
             placing,
-            _newcomer(data, placed, placing),
+            _cold_item_offset(data, placed, placing),
             histories.item_counts > 0,
         ).extend(data)
 
@@ -107,7 +107,10 @@ class FM(Model):
             chain.sweep()
             if not keep:
                 return summary
-            return joined(summary, Summary.of(chain, typical, slice(HABITS, HABITS + data.catalogue.features.width)))
+            return joined(
+                summary,
+                Summary.of(chain, typical, slice(ACTIVITY_WIDTH, ACTIVITY_WIDTH + data.catalogue.features.width)),
+            )
 
         for sweep in track(range(self.iterations), "Sampling factors"):
             summaries = run_each(advance, [(*pair, sweep in kept) for pair in zip(chains, summaries, strict=True)])
@@ -119,25 +122,25 @@ class Posterior(Tastes):
     """What a user rated, how much, when, and their attributes set the prior mean of their taste."""
 
     eras: Annotated[Doubles, "eras"]
-    trait_pulls: Annotated[Floats, "traits width"]  # of habits, then of attributes
+    feature_pulls: Annotated[Floats, "user_features width"]  # of activity, then of attributes
     item_pulls: Annotated[Floats, "items width"]
     placing: Annotated[Floats, "content placed"]  # from content to an offset and a loading
-    newcomer: Annotated[Floats, "placed"]  # and what is added to that
+    cold_item_offset: Annotated[Floats, "placed"]  # and what is added to that
     rated: Annotated[Flags, "items"]
 
     def _priors(self, queries: Queries) -> Floats:
         histories = queries.histories
-        priors = _habits(histories.indptr, histories.times, self.eras) @ self.trait_pulls[:HABITS]
+        priors = _activity_features(histories.indptr, histories.times, self.eras) @ self.feature_pulls[:ACTIVITY_WIDTH]
         priors += sparse_times_dense(queries.weights(Weighting("seen")).unit_rows(), self.item_pulls)
         if queries.attributes is not None:
-            priors += _summed(queries.attributes, self.trait_pulls[HABITS:])
+            priors += _summed(queries.attributes, self.feature_pulls[ACTIVITY_WIDTH:])
         return priors
 
     def extend(self, data: Dataset) -> Self:
         """Places every item that had no ratings in training by its content."""
         grown = super().extend(data)
         unrated = np.flatnonzero(~grown.rated).astype(np.int32)
-        placed = _summed(data.catalogue.features.take(unrated), self.placing) + self.newcomer
+        placed = _summed(data.catalogue.features.take(unrated), self.placing) + self.cold_item_offset
         offsets, loadings, pulls = grown.offsets.copy(), grown.loadings.copy(), grown.item_pulls.copy()
         offsets[unrated], loadings[unrated], pulls[unrated] = placed[:, 0], placed[:, 1:], 0
         return replace(grown, offsets=offsets, loadings=loadings, item_pulls=pulls)
@@ -160,7 +163,7 @@ class Posterior(Tastes):
         return replace(self, **spread)
 
     def is_sound(self) -> bool:
-        fits = len(self.trait_pulls) >= HABITS and len(self.newcomer) == len(self.typical) + 1
+        fits = len(self.feature_pulls) >= ACTIVITY_WIDTH and len(self.cold_item_offset) == len(self.typical) + 1
         return super().is_sound() and fits and len(self.eras) <= ERAS
 
 
@@ -176,7 +179,7 @@ def _of_items(data: Dataset, kept: Ints) -> Dataset:
     )
 
 
-def _newcomer(data: Dataset, placed: Floats, placing: Floats) -> Floats:
+def _cold_item_offset(data: Dataset, placed: Floats, placing: Floats) -> Floats:
     """An item that nobody has rated is taken to be like those that few have, but for its content."""
     counts = data.histories.item_counts
     rated = np.flatnonzero(counts >= min(int(counts.max()), 1)).astype(np.int32)
@@ -188,18 +191,18 @@ def _eras(times: Doubles) -> Doubles:
     return np.unique(np.quantile(times, np.linspace(0, 1, ERAS)))
 
 
-def _habits(indptr: Longs, times: Doubles | None, eras: Doubles) -> Floats:
+def _activity_features(indptr: Longs, times: Doubles | None, eras: Doubles) -> Floats:
     """For each row of events: a constant, how many there are, and their spread over the eras (even, if unknown)."""
-    habits = np.zeros((len(indptr) - 1, HABITS), np.float32)
-    habits[:, 0] = 1
+    activity = np.zeros((len(indptr) - 1, ACTIVITY_WIDTH), np.float32)
+    activity[:, 0] = 1
     counts = np.diff(indptr)
-    mean_bins(np.arange(len(indptr)), np.log(np.maximum(counts, 1)), COUNT_KNOTS, habits, 1)
+    mean_bins(np.arange(len(indptr)), np.log(np.maximum(counts, 1)), COUNT_KNOTS, activity, 1)
     if len(eras) > 1:
-        first = HABITS - ERAS
-        habits[(counts == 0) | (times is None), first : first + len(eras)] = 1 / len(eras)
+        first = ACTIVITY_WIDTH - ERAS
+        activity[(counts == 0) | (times is None), first : first + len(eras)] = 1 / len(eras)
         if times is not None:
-            mean_bins(indptr, times, eras, habits, first)
-    return habits
+            mean_bins(indptr, times, eras, activity, first)
+    return activity
 
 
 def _designs(data: Dataset, eras: Doubles) -> tuple[Design, Design]:
@@ -207,20 +210,20 @@ def _designs(data: Dataset, eras: Doubles) -> tuple[Design, Design]:
     seen = Weighting("seen").matrix(histories, data.feedback)
     audiences = seen.transposed()
     times = None if histories.times is None else histories.times[np.argsort(histories.items, kind="stable")]
-    users = _features(_habits(seen.indptr, histories.times, eras), data.attributes, seen)
-    items = _features(_habits(audiences.indptr, times, eras), data.catalogue, audiences)
+    users = _features(_activity_features(seen.indptr, histories.times, eras), data.attributes, seen)
+    items = _features(_activity_features(audiences.indptr, times, eras), data.catalogue, audiences)
     return (
         Design(histories.users, *users, USER_STEADINESS, scaled=True),
         Design(histories.items, *items, ITEM_STEADINESS, scaled=False),
     )
 
 
-def _features(habits: Floats, catalogue: Catalogue, partners: Sparse) -> tuple[Sparse, Ints]:
+def _features(activity: Floats, catalogue: Catalogue, partners: Sparse) -> tuple[Sparse, Ints]:
     """Rows without ratings tell nothing, so the chain is spared their features."""
-    features = side_by_side([Sparse.of(habits), catalogue.features, partners.unit_rows()], len(habits))
+    features = side_by_side([Sparse.of(activity), catalogue.features, partners.unit_rows()], len(activity))
     features = features.where(np.repeat(partners.lengths > 0, features.lengths))
-    of_partners = HABIT_GROUPS[-1] + 1
-    groups = [HABIT_GROUPS, of_partners + 1 + catalogue.feature_blocks, np.full(partners.width, of_partners)]
+    of_partners = ACTIVITY_GROUPS[-1] + 1
+    groups = [ACTIVITY_GROUPS, of_partners + 1 + catalogue.feature_blocks, np.full(partners.width, of_partners)]
     return features.transposed(), np.concatenate(groups).astype(np.int32)
 
 

@@ -47,5 +47,5 @@ class ItemNeighbours(LinkScorer):
     def _predict(self, queries: Queries, items: Ints | None) -> Floats:
         assert self.biases is not None
         surprise = self.links.spread(self.biases.residuals(queries.histories), items)
-        evidence = self.links.spread(queries.weights(Weighting("seen")), items)
-        return self.biases.score(queries, items) + surprise / (evidence + np.float32(DAMPING))
+        support = self.links.spread(queries.weights(Weighting("seen")), items)
+        return self.biases.score(queries, items) + surprise / (support + np.float32(DAMPING))

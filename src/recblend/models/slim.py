@@ -20,7 +20,7 @@ PAIRS_AN_ITEM, MOST_PAIRS = 2000, 100_000_000  # that features may add to the Gr
 
 @dataclass(frozen=True)
 class SLIM(Regression):
-    """Its links are sparse, so it covers a catalogue of any size."""
+    """Regresses each item on its neighbours. The links are sparse, so it covers a catalogue of any size."""
 
     name = "slim"
     neighbours: int = setting(50, "Links kept towards each item", 1, 5000, (10, 400), True)

@@ -32,10 +32,10 @@ FALLBACK = "fallback:"
 NO_OPINION = np.float32(np.nan)
 
 # The most by which a user's taste, or having bought an item before, can raise its score: 1 doubles it.
-TASTE_IN_SIMILAR, TASTE_IN_TOGETHER, HABIT_IN_TOGETHER = 0.25, 0.5, 3.0
+TASTE_IN_SIMILAR, TASTE_IN_TOGETHER, REPEAT_IN_TOGETHER = 0.25, 0.5, 3.0
 FULL_TASTE = 4.0  # standard deviations above the user's mean score
-HABIT_HALF_LIFE = 90 * DAY
-TREND_IN_HABIT = 0.5  # a power
+PURCHASE_HALF_LIFE = 90 * DAY
+TREND_IN_BUY_AGAIN = 0.5  # a power
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ def ranker_for(placement: Placement, scorer: Scorer, name: str, data: Dataset, p
             return Ranker(scorer, name if has_baskets else FALLBACK + Baskets.of(data).grouping, popular)
         case "bought-together" | "basket":
             together, source = _together(data)
-            lifts = _taste(scorer, TASTE_IN_TOGETHER) + _habit(data, HABIT_IN_TOGETHER)
+            lifts = _taste(scorer, TASTE_IN_TOGETHER) + _repeat_lift(data, REPEAT_IN_TOGETHER)
             return Ranker(Personalised(together, lifts), source, popular)
         case "buy-again" if has_learned and buys_again(data):
             return Ranker(scorer, name, popular)
@@ -158,7 +158,7 @@ class RepeatPurchases(Scorer):
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         scores = _recent_purchases(self._data, queries)
         if buys_again(self._data):
-            scores *= (np.maximum(self._trend.totals, 0) + 1) ** np.float32(TREND_IN_HABIT)
+            scores *= (np.maximum(self._trend.totals, 0) + 1) ** np.float32(TREND_IN_BUY_AGAIN)
         return picked(scores, items)
 
     def explain(self, query: Queries, item: int) -> Explanation:
@@ -172,7 +172,7 @@ def purchase_weights(data: Dataset, events: EventLog, others: float = 0.0) -> Fl
     )
     if events.times is not None:
         ages = np.maximum((data.latest_time or 0.0) - events.times, 0)
-        weights *= np.exp2(-np.minimum(ages / HABIT_HALF_LIFE, 100))
+        weights *= np.exp2(-np.minimum(ages / PURCHASE_HALF_LIFE, 100))
     return weights
 
 
@@ -195,7 +195,7 @@ def _taste(scorer: Scorer, most: float) -> list[Lift]:
     return [lift] if _is_personal(scorer) else []
 
 
-def _habit(data: Dataset, most: float) -> list[Lift]:
+def _repeat_lift(data: Dataset, most: float) -> list[Lift]:
     def lift(queries: Queries) -> Floats:
         recent = _recent_purchases(data, queries)
         return np.float32(most) * recent / (recent + 1)

@@ -46,7 +46,7 @@ def read_history(path: Path) -> list[Entry]:
     except FileNotFoundError:
         return []
     except (OSError, ValueError, TypeError) as error:
-        raise RecblendError(f"Cannot read {path}: {error}. Mend it, or delete it to begin a new history.") from error
+        raise RecblendError(f"Cannot read {path}: {error}. Repair it, or delete it to begin a new history.") from error
 
 
 def write_history(entries: list[Entry], path: Path) -> None:

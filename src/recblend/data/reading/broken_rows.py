@@ -10,7 +10,7 @@ from recblend.data.reading.table import SAMPLE_ROWS, Table, counted
 MOST = 1000  # Where more rows look broken, that is how the file is meant.
 
 
-def with_broken_rows_mended(table: Table, text: bytes, mark: str) -> Table:
+def with_broken_rows_joined(table: Table, text: bytes, mark: str) -> Table:
     """The second half is a short line with words where numbers belong. It is joined to the first if the two add up
     to a row, and else left out: read by itself, one of its cells would pass for an id."""
     suspects = _suspects(table.cells)

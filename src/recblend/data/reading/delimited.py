@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from recblend.data.reading.broken_rows import with_broken_rows_mended
+from recblend.data.reading.broken_rows import with_broken_rows_joined
 from recblend.data.reading.names import roles_among
 from recblend.data.reading.options import Reading
 from recblend.data.reading.table import FIGURES, SAMPLE_ROWS, Header, Table
@@ -87,7 +87,7 @@ def read_delimited(text: bytes, name: str, reading: Reading, is_log: bool) -> Ta
     table = Table(
         name, form, cells, named, True, dialect.separator, "line", dialect.lines_above + 1, dialect.header.notes
     )
-    return with_broken_rows_mended(table, text, _mark(dialect.separator))
+    return with_broken_rows_joined(table, text, _mark(dialect.separator))
 
 
 def _with_headings_as_cells(text: bytes) -> bytes:

@@ -21,7 +21,7 @@ FRACTION = r"^[-+]?\d{0,3}[.,]\d*[1-9]\d*$|^-\d{1,2}([.,]0+)?$"
 LIST = r"^\[.*,.*\]$|^[\w.-]+([|;][\w.-]+)+$|^\d+([ ,]+\d+){2,}$"
 
 
-def event_evidence(table: Table, column: str) -> int:
+def event_column_score(table: Table, column: str) -> int:
     """2 for a column of types of event among which is a rejection, 1 for one of known types alone, else 0."""
     cells = table.cells[column]
     if not holds_words(cells) or top_texts(cells).n_unique() >= MOST_TYPES:
@@ -81,7 +81,12 @@ def check_ids(table: Table, roles: Roles, guessed: list[str]) -> None:
         column, texts = roles[role], top_texts(table.cells[roles[role]])
         start = f"{table.name}: {column!r} would be the {role}, but"
         shown, fix = listed(texts.unique(maintain_order=True).head(4).to_list(), 3), _naming(table)
-        if len(texts) >= FEWEST_ROWS and texts.n_unique() > 1 and event_evidence(table, column) and _are_known(texts):
+        if (
+            len(texts) >= FEWEST_ROWS
+            and texts.n_unique() > 1
+            and event_column_score(table, column)
+            and _are_known(texts)
+        ):
             raise DataError(f"{start} it holds types of event: {shown}. {fix}")
         if _are_lists(texts):
             raise DataError(

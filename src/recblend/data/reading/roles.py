@@ -12,7 +12,7 @@ from recblend.data.reading.guesses import (
     Roles,
     check_ids,
     counts_rows,
-    event_evidence,
+    event_column_score,
     holds_baskets,
     holds_few_words,
     is_fixed_by,
@@ -228,7 +228,7 @@ def _add_by_cells(table: Table, reading: Reading, roles: Roles, unsaid: list[str
         roles["value"] = roles.pop("rating")
     if "returned" in unsaid and "event" in roles and "returned" not in roles:
         statuses = [name for name in _free(table, reading, roles) if is_status(name)]
-        _take_first(roles, "returned", [name for name in statuses if event_evidence(table, name) == 2])
+        _take_first(roles, "returned", [name for name in statuses if event_column_score(table, name) == 2])
     if may_have_values and not roles.keys() & {"rating", "value"} and ("event" in roles or "count" not in roles):
         free = _free(table, reading, roles)
         values = [name for name in free if VALUES.fullmatch(key(name)) and _holds(table, name, NUMBER)]
@@ -253,14 +253,14 @@ def _add_events(table: Table, reading: Reading, roles: Roles) -> None:
     vague = [name for name in free if key(name) == "type" or is_status(name)]
     if len(table.cells) >= FEWEST_ROWS:
         vague += [name for name in free if name not in vague and top_texts(table.cells[name]).n_unique() > 1]
-    evidence = {name: event_evidence(table, name) for name in vague}
-    found = [name for name in vague if evidence[name] and (is_status(name) or not is_property(table, name, roles))]
+    scores = {name: event_column_score(table, name) for name in vague}
+    found = [name for name in vague if scores[name] and (is_status(name) or not is_property(table, name, roles))]
     if not found:
         found = [name for name in vague if re.fullmatch(OPINIONS, key(name)) and holds_few_words(table, name)]
     if reading.event_weights and not found:
         found = [name for name in vague if key(name) == "type" or is_status(name)]
     if found:
-        roles["event"] = max(found, key=evidence.__getitem__)
+        roles["event"] = max(found, key=scores.__getitem__)
 
 
 def _is_mostly_empty(table: Table, column: str) -> bool:
@@ -288,7 +288,7 @@ def _add_by_place(
     timelike = [name for name in columns if _holds(table, name, DATE_OR_EPOCH)]
     take("time", [name for name in timelike if name in columns[2:] or not _holds(table, name, NUMBER)][::-1])
     if len(columns) > 2:
-        take("event", [name for name in [*columns[2:], *columns[:2]] if event_evidence(table, name)])
+        take("event", [name for name in [*columns[2:], *columns[:2]] if event_column_score(table, name)])
     if "user" in needed or len(columns) > 1:
         take("user", columns)
     take("item", columns)

@@ -72,13 +72,13 @@ class Header:
             names = ["", *rows[0][1]]
             return cls(names, rows[0][0] + 1, len(names), _known_roles(names, reading, is_first=True))
         usual = _usual([_filled_width(cells) for _, cells in rows])
-        marks = [
+        candidates = [
             (known, _filled_width(cells) >= (usual if above else min(usual, 2)), -above)
             for above, (_, cells) in enumerate(rows[:HEADER_WITHIN])
             if (known := _known_roles(cells, reading, is_first=above == 0))
         ]
         # One known word on a short line is a title, such as "Movie" or "Customer:".
-        if marks and (best := max(marks))[:2] > (1, False):
+        if candidates and (best := max(candidates))[:2] > (1, False):
             place, cells = rows[-best[2]]
             return cls(cells, place + 1, len(cells), best[0], -best[2])
         above = next(
