@@ -126,7 +126,7 @@ def main(path, names):
                     continue
                 print(name, place, fault, end=" ", flush=True)
                 with altered(record, changes):
-                    write_model(rec, n_items, path)
+                    write_model(rec, n_items, path, compact=False)
                 print(fate(path), flush=True)
             tried.add(place)
 

@@ -162,7 +162,7 @@ class Pipeline(Learned):
         return np.array([source.is_raw for source in self.sources], np.bool_)
 
     def is_sound(self) -> bool:
-        return self.length > 0
+        return 0 < self.length <= np.iinfo(np.int32).max
 
 
 def _trimmed(items: Ints) -> Ints:
