@@ -1,6 +1,5 @@
 """`recblend upgrade`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +22,7 @@ def upgrade(
     from recblend.recommender import Recommender
     from recblend.storage.container import FORMAT
     from recblend.storage.model_file import opened
-    from recblend.storage.upgrading import REFIT_NOTE, cached_refit
+    from recblend.storage.upgrading import cached_refit
 
     with opened(model) as old:
         is_current, cached = old.format == FORMAT, cached_refit(old.checksum)
@@ -32,8 +31,7 @@ def upgrade(
         note(f"{model} has format {FORMAT} already.")
         return
     check_output(target := output or model)
-    with progress_bars(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", f".*{REFIT_NOTE}")
+    with progress_bars():
         trained = Recommender.load(model)
     trained.save(target)
     for line in trained.scorer.summary:
