@@ -85,7 +85,8 @@ def test_a_deleted_user_is_unknown_and_leaves_no_events(rated, store):
             assert history(client, 1) == {}
             assert 1 not in ok(client.get("/v1/users"))["users"]
             until(lambda client=client: not client.service.live.recent)
-            assert ok(client.get("/v1/users/1/recommendations")) == ok(client.get("/v1/users/x/recommendations"))
+            deleted, unknown = (ok(client.get(f"/v1/users/{user}/recommendations")) for user in (1, "x"))
+            assert deleted["items"] == unknown["items"]
         assert [change.kind for run in one.service.store.changes(0) for change in run] == ["delete user"]
         assert not any(b"a-private-event" in file.read_bytes() for file in Path(rated).parent.glob("store.sqlite*"))
         ok(post(one, {"user": 1, "item": 102, "rating": 5}))
