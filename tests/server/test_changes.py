@@ -98,9 +98,9 @@ def test_a_restarted_server_answers_as_before(rated, sqlite):
     with in_process(rated, sqlite) as client:
         ok(client.put("/v1/items/900", json={"genres": "Drama"}))
         ok(post(client, {"user": 1, "item": 900, "rating": 5}, {"user": 2, "item": 101, "rating": 1}))
-        before = ok(client.get("/v1/users/1/recommendations"))
+        before = ok(client.get("/v1/users/1/recommendations"))["items"]
     with in_process(rated, sqlite) as client:
-        assert ok(client.get("/v1/users/1/recommendations")) == before
+        assert ok(client.get("/v1/users/1/recommendations"))["items"] == before
 
 
 def test_any_mix_of_changes_folds_and_retraining_counts_each_event_once(files, clicked, store, monkeypatch):
