@@ -9,7 +9,7 @@ from recblend.storage.names import MODELS
 
 guard_forks()
 
-# Loaded on first use, so that importing recblend costs next to nothing.
+# Loaded on first use, so that importing recblend costs next to nothing. Type checkers read __init__.pyi.
 _LAZY = {
     "load": "data.loading",
     "Reading": "data.reading.options",

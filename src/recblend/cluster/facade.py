@@ -9,29 +9,31 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from recblend.cluster.connecting import LOCAL, connected
+from recblend.data.aliases import IdsLike, TablesLike
 from recblend.data.dataset import Dataset, Validation
 from recblend.data.reading.sources import sources_in
 from recblend.kernels import pool
 from recblend.recommender import Recommender
-from recblend.scoring.protocol import Model
 from recblend.storage.atomic import PathLike, check_output
 from recblend.storage.model_file import write_model
-from recblend.storage.specs import read_spec
+from recblend.storage.specs import ModelLike, read_spec
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from recblend.cluster.tasks import Tasks
     from recblend.workflows.comparison import Mapper
-    from recblend.workflows.evaluating import Evaluation
+    from recblend.workflows.evaluating import Evaluation, ModelsLike
     from recblend.workflows.tuning import Tuning
 
 
 class Cluster:
-    """`address` is "local", a scheduler's address, or a `distributed.Client`. Use it in a `with` block.
+    """Runs jobs on Dask. `address` is "local", a scheduler's address, or a `distributed.Client`.
 
-    `threads` caps those of each worker or, for "local", those of all workers together.
+    Use it in a `with` block. `threads` caps those of each worker or, for "local", those of all workers together.
     """
 
-    def __init__(self, address: Any = LOCAL, *, threads: int | None = None) -> None:
+    def __init__(self, address: str | Client = LOCAL, *, threads: int | None = None) -> None:
         self._threads, self._exits = threads, ExitStack()
         with pool.threads(threads):
             self.client = self._exits.enter_context(connected(address))
@@ -48,8 +50,8 @@ class Cluster:
 
     def train(
         self,
-        interactions: Any,
-        model: Model | PathLike = "auto",
+        interactions: Dataset | TablesLike,
+        model: ModelLike = "auto",
         *,
         output: PathLike | None = None,
         split: Validation | None = None,
@@ -77,7 +79,12 @@ class Cluster:
         return trained
 
     def recommend(
-        self, model: Recommender | PathLike, output: PathLike, users: Any = None, k: int | None = None, **options: Any
+        self,
+        model: Recommender | PathLike,
+        output: PathLike,
+        users: IdsLike | None = None,
+        k: int | None = None,
+        **options: Any,
     ) -> int:
         """Writes lists as a folder of Parquet parts, and returns the number of rows.
 
@@ -88,26 +95,26 @@ class Cluster:
         return write_parts(self._tasks(), _recommender(model), output, options | {"users": users, "k": k})
 
     def recommend_in_batches(
-        self, model: Recommender | PathLike, users: Any = None, k: int | None = None, **options: Any
+        self, model: Recommender | PathLike, users: IdsLike | None = None, k: int | None = None, **options: Any
     ) -> Iterator[pl.DataFrame]:
         """The same lists, brought back to this process in order."""
         from recblend.cluster.recommending import frames
 
         return frames(self._tasks(), _recommender(model), options | {"users": users, "k": k})
 
-    def audience(self, model: Recommender | PathLike, items: Any, k: int = 10, **options: Any) -> pl.DataFrame:
+    def audience(self, model: Recommender | PathLike, items: IdsLike, k: int = 10, **options: Any) -> pl.DataFrame:
         """`Recommender.audience`, with the items shared among the workers."""
         from recblend.cluster.recommending import audience
 
         return audience(self._tasks(), _recommender(model), items, k, **options)
 
-    def evaluate(self, data: Dataset, models: Any = "auto", **options: Any) -> Evaluation:
+    def evaluate(self, data: Dataset, models: ModelsLike = "auto", **options: Any) -> Evaluation:
         """`recblend.evaluate`, with its folds side by side."""
         from recblend.workflows.evaluating import evaluate
 
         return evaluate(data, models, **options, map=_mapper(self._tasks()))
 
-    def tune(self, data: Dataset, model: Model | PathLike, **options: Any) -> Tuning:
+    def tune(self, data: Dataset, model: ModelLike, **options: Any) -> Tuning:
         """`recblend.tune`, by default with as many trials at a time as the workers have threads."""
         from recblend.workflows.tuning import tune
 

@@ -40,7 +40,10 @@ class StoreMark(Record):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset(Record):
-    """Items are all those in the log or the catalogue, so some may have no events; the same goes for users."""
+    """Events, a catalogue and users' attributes, as `load` has read them.
+
+    Items are all those in the log or the catalogue, so some may have no events; the same goes for users.
+    """
 
     users: Ids
     items: Ids

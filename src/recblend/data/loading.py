@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from recblend.arrays import Flags, Ints
+from recblend.data.aliases import TablesLike
 from recblend.data.catalogue import Catalogue, Facts
 from recblend.data.content.cells import spelled
 from recblend.data.dataset import Dataset
@@ -49,9 +50,9 @@ THREADED_FROM = 1_000_000  # rows; starting the pool costs more than a small log
 
 
 def load(
-    interactions: Any,
-    items: Any = None,
-    user_features: Any = None,
+    interactions: TablesLike,
+    items: TablesLike | None = None,
+    user_features: TablesLike | None = None,
     *,
     liked: float | None = None,
     columns: Mapping[str, Choice] | None = None,
@@ -72,18 +73,18 @@ def load(
     a list of rows, or a list of those.
     Rows that are left out are reported as a `RecblendWarning`. The options settle what a table leaves in doubt:
 
-    liked: the lowest rating that counts as relevant.
-    columns: the name or position of the user, item, rating, count, event, returned, time, basket or session column;
-        None for none.
-    event_weights: what each type of event is worth, as in `{"view": 1, "purchase": 5}`.
-    day_first, decimal_comma: how to read 01/02/2024 and 1,234.
-    header: whether a first row in which no name is known holds names.
-    encoding: of text that is not in UTF-8, UTF-16 or Windows-1252.
-    unrated: the rating that stands for none.
-    kinds: what columns about items or users hold, as in `{"zip": "category"}`.
-    embed: a sentence encoder for the items' text.
-    layout: what a row of the log is: "events", "matrix", "lists" or "baskets".
-    amend: changes the events and the tables once they are read, as a server's store does.
+    - `liked`: the lowest rating that counts as relevant.
+    - `columns`: the name or position of the user, item, rating, count, event, returned, time, basket or session
+      column; None for none.
+    - `event_weights`: what each type of event is worth, as in `{"view": 1, "purchase": 5}`.
+    - `day_first`, `decimal_comma`: how to read 01/02/2024 and 1,234.
+    - `header`: whether a first row in which no name is known holds names.
+    - `encoding`: of text that is not in UTF-8, UTF-16 or Windows-1252.
+    - `unrated`: the rating that stands for none.
+    - `kinds`: what columns about items or users hold, as in `{"zip": "category"}`.
+    - `embed`: a sentence encoder for the items' text.
+    - `layout`: what a row of the log is: "events", "matrix", "lists" or "baskets".
+    - `amend`: changes the events and the tables once they are read, as a server's store does.
     """
     reading = Reading(columns, event_weights, day_first, decimal_comma, header, encoding, unrated, kinds, embed, layout)
     inputs = Inputs.read(tables_of(interactions, reading, PAIR), items, user_features, reading, liked, amend)

@@ -1,4 +1,4 @@
-"""Metrics for one user's list, and for predicted ratings. This module is `recblend.metrics`.
+"""Metrics for one user's list, and for predicted ratings.
 
 `recommended` holds ids, best first. `relevant` is a collection of ids, or a mapping from id to grade, where a grade
 of 0 or less is not relevant. An item counts once, at its first place. With nothing relevant a metric is NaN.
@@ -6,21 +6,21 @@ of 0 or less is not relevant. An item counts once, at its first place. With noth
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from recblend.arrays import Doubles
+from recblend.data.aliases import ById, Id
 from recblend.data.ids import id_text
 from recblend.errors import DataError
 from recblend.kernels.sparse import Sparse
 from recblend.scoring.quality import Hits
 from recblend.scoring.topk import checked_k
 
-Relevant = Iterable[Any] | Mapping[Any, float]
+type Relevant = Iterable[Id] | ById[float]
 
 
-def precision_at_k(recommended: Iterable[Any], relevant: Relevant, k: int) -> float:
+def precision_at_k(recommended: Iterable[Id], relevant: Relevant, k: int) -> float:
     """The share of k places that hold a relevant item.
 
     >>> precision_at_k(["a", "b", "c", "d", "e"], {"a"}, k=5)
@@ -29,27 +29,27 @@ def precision_at_k(recommended: Iterable[Any], relevant: Relevant, k: int) -> fl
     return float(_hits(recommended, relevant, k).precision(k)[0])
 
 
-def recall_at_k(recommended: Iterable[Any], relevant: Relevant, k: int) -> float:
+def recall_at_k(recommended: Iterable[Id], relevant: Relevant, k: int) -> float:
     """The share of all relevant items that are among the first k."""
     return float(_hits(recommended, relevant, k).recall(k)[0])
 
 
-def ndcg_at_k(recommended: Iterable[Any], relevant: Relevant, k: int) -> float:
+def ndcg_at_k(recommended: Iterable[Id], relevant: Relevant, k: int) -> float:
     """The discounted gain of the first k, over that of the best possible list. An item gains its grade, or 1."""
     return float(_hits(recommended, relevant, k).graded_ndcg(k)[0])
 
 
-def average_precision_at_k(recommended: Iterable[Any], relevant: Relevant, k: int) -> float:
+def average_precision_at_k(recommended: Iterable[Id], relevant: Relevant, k: int) -> float:
     """The precision at each hit, summed and divided by the number of relevant items. Its mean over users is MAP."""
     return float(_hits(recommended, relevant, k).average_precision(k)[0])
 
 
-def reciprocal_rank_at_k(recommended: Iterable[Any], relevant: Relevant, k: int) -> float:
+def reciprocal_rank_at_k(recommended: Iterable[Id], relevant: Relevant, k: int) -> float:
     """One over the rank of the first hit, or 0. Its mean over users is MRR."""
     return float(_hits(recommended, relevant, k).reciprocal_rank(k)[0])
 
 
-def hit_rate_at_k(recommended: Iterable[Any], relevant: Relevant, k: int) -> float:
+def hit_rate_at_k(recommended: Iterable[Id], relevant: Relevant, k: int) -> float:
     """1 if any of the first k is relevant, else 0."""
     return float(_hits(recommended, relevant, k).hit_rate(k)[0])
 
@@ -64,7 +64,7 @@ def mae(predicted: Iterable[float], actual: Iterable[float]) -> float:
     return float(np.abs(_errors(predicted, actual)).mean())
 
 
-def _hits(recommended: Iterable[Any], relevant: Relevant, k: int) -> Hits:
+def _hits(recommended: Iterable[Id], relevant: Relevant, k: int) -> Hits:
     if any(isinstance(ids, str) or hasattr(ids, "columns") for ids in (recommended, relevant)):
         raise DataError("A metric takes collections of item ids, such as lists['item'], not one id or a whole table.")
     if isinstance(recommended, set | frozenset):

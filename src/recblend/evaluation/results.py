@@ -43,10 +43,12 @@ class Results(ABC):
 
     @property
     def best(self) -> str:
+        """The name of the model that leads by the deciding metric."""
         return self.ranked[0].model
 
     @property
     def verdict(self) -> str:
+        """The result in a sentence, with whether the lead is beyond noise."""
         return wording.verdict(self.metric, self.ranked, self.nouns)
 
     @property
@@ -90,6 +92,7 @@ class Results(ABC):
 
     @property
     def notes(self) -> list[str]:
+        """Who was left out and why, and which figures could be misread."""
         theirs = [f"{name}: {note}" for fold in self.folds for name, one in fold.answers.items() for note in one.notes]
         counts = self.counts.notes(self.nouns, self.folds[0].truth.feedback.has_ratings)
         return [*counts, *self.caveats, *dict.fromkeys(theirs)]
@@ -216,6 +219,7 @@ class Results(ABC):
         return sums.select("model", "fold", user=users, value=values.sqrt() if measure.name == "rmse" else values)
 
     def to_dict(self) -> dict[str, Any]:
+        """The verdict, the protocol and all figures, as plain values."""
         return {
             "verdict": self.verdict,
             "advice": self.advice,
@@ -231,6 +235,7 @@ class Results(ABC):
         }
 
     def to_json(self) -> str:
+        """What `recblend evaluate --json` prints."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def __repr__(self) -> str:

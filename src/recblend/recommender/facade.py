@@ -10,6 +10,7 @@ import polars as pl
 
 from recblend.arrays import Floats, Ints
 from recblend.data import loading
+from recblend.data.aliases import ById, ContextLike, HistoryLike, Id, IdsLike, TableLike, TablesLike
 from recblend.data.bounds import bounded
 from recblend.data.dataset import Dataset, Validation
 from recblend.data.loading import AS_IT_COMES, Reading
@@ -33,7 +34,7 @@ from recblend.scoring.topk import Lists
 from recblend.storage.atomic import PathLike
 from recblend.storage.fingerprint import model_version
 from recblend.storage.model_file import read_model, write_model
-from recblend.storage.specs import read_spec
+from recblend.storage.specs import ModelLike, read_spec
 
 
 def seeded(data: Dataset, seed: int | None) -> Dataset:
@@ -46,7 +47,7 @@ def seeded(data: Dataset, seed: int | None) -> Dataset:
 
 def train(
     data: Dataset,
-    model: Model | PathLike = "auto",
+    model: ModelLike = "auto",
     *,
     split: Validation | None = None,
     seed: int | None = None,
@@ -54,7 +55,8 @@ def train(
 ) -> Recommender:
     """Fits a model, given as an object, a name or a TOML file.
 
-    `split` says how a model that validates itself cuts the data: as the questions that it will be asked.
+    `split` says how a model that validates itself holds data out: choose the one closest to how it will be used.
+    `seed` settles every random choice. `threads` caps the threads, and never changes the result.
     """
     data = seeded(data, seed)
     if split not in (None, *get_args(Validation)):
@@ -67,7 +69,7 @@ def train(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommender(Record):
-    """Never changes, so threads can share one. Methods that take ids come first; the others work on positions."""
+    """A trained `model` with its `data` and its `version`. It never changes, so threads can share one."""
 
     model: Model
     scorer: Scorer
@@ -84,27 +86,29 @@ class Recommender(Record):
 
     @classmethod
     def load(cls, path: PathLike) -> Recommender:
+        """Opens a model file, of this release or an earlier one."""
         return read_model(path, cls)
 
     def save(self, path: PathLike) -> None:
+        """Writes one file, whole or not at all. It holds the users' histories."""
         write_model(self, self.data.n_items, path)
 
     def recommend(
         self,
-        users: Any = None,
+        users: IdsLike | None = None,
         k: int | None = None,
         *,
-        history: Any = None,
-        session: Any = None,
-        context: Any = None,
+        history: HistoryLike | None = None,
+        session: ContextLike | None = None,
+        context: ContextLike | None = None,
         placement: str | Sequence[str] | None = None,
         config: Config | PathLike | None = None,
         filter: str | None = None,
-        where: Mapping[str, Any] | None = None,
-        only: Any = None,
-        exclude: Any = None,
+        where: Mapping[str, object] | None = None,
+        only: IdsLike | None = None,
+        exclude: IdsLike | None = None,
         boost: Mapping[str, float] | None = None,
-        pin: Mapping[Any, int] | None = None,
+        pin: ById[int] | None = None,
         at_most: Mapping[str, int] | None = None,
         diversity: float | None = None,
         include_seen: bool | None = None,
@@ -114,19 +118,27 @@ class Recommender(Record):
     ) -> pl.DataFrame:
         """Each user's best k items: `user`, `item`, `rank`, `score`, `source` and, where known, `title`.
 
-        `users`, `only` and `exclude` are ids or tables of them; with nobody named, everybody gets a list.
-        `history` is a visitor's items, a dictionary of their ratings, or a table of any users' interactions.
-        `context` (on the page, in the basket, or to be reordered) and `session` (met just now) are lists of items, or
-        tables of `user` and `item`. Several placements make one page, with no item twice.
-        `filter` is a condition as in SQL's WHERE. `where` maps columns to values, `boost` conditions to factors, `pin`
-        items to ranks, and `at_most` columns to counts. `seen` names the types of event that hide an item.
+        - `users`: who gets a list; with nobody named, everybody.
+        - `k`: the length of a list; by default the placement's own, or 10.
+        - `history`: a visitor's items, a dictionary of their ratings, or a table of any users' interactions.
+        - `session`, `context`: the items met just now, and those on the page, in the basket or to be reordered. Each
+          is a list of items, or a table of `user` and `item`.
+        - `placement`: the kind of list, built in or named in the TOML file `config`. Several make one page, with no
+          item twice.
+        - `filter`: a condition as in SQL's WHERE. `where` maps columns to values; `only` and `exclude` name items.
+        - `boost`, `pin`, `at_most`: map conditions to factors, items to ranks, and columns to counts.
+        - `diversity`: from 0 to 1, how far to spread a list over unlike items.
+        - `include_seen`, `seen`: whether to list what the user has had, and the types of event that hide an item.
+        - `explain`: adds the reason for each row, and the parts of its score.
         """
         arguments = locals()
         options = {name: arguments[name] for name in OPTIONS}
         frames = list(map(self.answer, batches(self.data, users, k, options, all_kept=True)))
         return frames[0] if len(frames) == 1 else pl.concat(frames)
 
-    def recommend_in_batches(self, users: Any = None, k: int | None = None, **options: Any) -> Iterator[pl.DataFrame]:
+    def recommend_in_batches(
+        self, users: IdsLike | None = None, k: int | None = None, **options: Any
+    ) -> Iterator[pl.DataFrame]:
         """As `recommend`, in one or more frames of bounded size."""
         return map(self.answer, batches(self.data, users, k, options))
 
@@ -135,10 +147,10 @@ class Recommender(Record):
 
     def audience(
         self,
-        items: Any,
+        items: IdsLike,
         k: int = 10,
         *,
-        exclude_users: Any = None,
+        exclude_users: IdsLike | None = None,
         include_seen: bool | None = None,
         reading: Reading = AS_IT_COMES,
     ) -> pl.DataFrame:
@@ -153,7 +165,7 @@ class Recommender(Record):
         ids, items, k, excluded_users, include_seen = request
         return audience_frame(self.data, ids, *self.audience_lists(items, k, excluded_users, include_seen))
 
-    def predict(self, pairs: Any, reading: Reading = AS_IT_COMES) -> pl.DataFrame:
+    def predict(self, pairs: TableLike, reading: Reading = AS_IT_COMES) -> pl.DataFrame:
         """`user`, `item` and `prediction` for each row of a table, or each `(user, item)` of a list."""
         users, items = pairs_in(pairs, self.data.later_reading(reading))
         positions, columns = self.data.users.find(users), self.data.items.find(items)
@@ -163,15 +175,20 @@ class Recommender(Record):
         note_unknown("item", items, columns, "given each user's typical rating", self.data.items)
         return pl.DataFrame({"user": users, "item": items, "prediction": predictions})
 
-    def similar(self, item: Any, k: int = 10, **options: Any) -> pl.DataFrame:
-        """The k items most like one: `item`, `rank`, `score`, `source` and, where known, `title`."""
+    def similar(self, item: Id, k: int = 10, **options: Any) -> pl.DataFrame:
+        """The k items most like one: `item`, `rank`, `score`, `source` and, where known, `title`.
+
+        Takes the rules of `recommend`.
+        """
         one_item(self.data, item)
         options |= {"placement": "similar", "context": [item]}
         frame = self.recommend(None, k, **options)
         frame.drop_in_place("user")  # `drop` runs a query, which a forked process cannot.
         return frame
 
-    def explain(self, user: Any = None, item: Any = None, *, history: Any = None) -> pl.DataFrame:
+    def explain(
+        self, user: Id | None = None, item: Id | None = None, *, history: HistoryLike | None = None
+    ) -> pl.DataFrame:
         """The parts of one score, largest first: `signal`, `kind`, `amount`, and the user's `item` behind it."""
         users = users_of(self.data, None if user is None else [user], history, [], AS_IT_COMES)
         if item is None or len(users) != 1 or (user is None and history is None):
@@ -182,10 +199,16 @@ class Recommender(Record):
         return parts_frame(self.data, scorer.explain(query, int(items[0])))
 
     def update(
-        self, interactions: Any = None, items: Any = None, user_features: Any = None, reading: Reading = AS_IT_COMES
+        self,
+        interactions: TablesLike | None = None,
+        items: TablesLike | None = None,
+        user_features: TablesLike | None = None,
+        reading: Reading = AS_IT_COMES,
     ) -> Recommender:
         """A recommender in which these events, items and users count. Nothing is trained again."""
         return self.with_data(loading.update(self.data, interactions, items, user_features, reading))
+
+    # The methods below work on positions, not ids.
 
     def with_data(self, data: Dataset) -> Recommender:
         """`data` is this recommender's own, grown as `data.updating` does."""

@@ -40,13 +40,15 @@ class Learned(Record):
 
 
 class Scorer(Learned, ABC):
-    """Answers for any history. Results are new float32 arrays with a row for each query; NaN is no opinion.
+    """What a model's `fit` returns. It answers for any history.
 
+    Results are new float32 arrays with a row for each query; NaN is no opinion.
     `items` is None for the whole catalogue, or a shortlist: one for all queries, or a row for each.
     Filters are not a scorer's concern: `top_k` applies them.
     """
 
     def score(self, queries: Queries, items: Ints | None = None) -> Floats:
+        """Higher is better. A subclass writes `_score`, with the same arguments."""
         return self._score(queries, _rows(items, len(queries)))
 
     def predict(self, queries: Queries, items: Ints | None = None) -> Floats:
@@ -108,7 +110,7 @@ class Scorer(Learned, ABC):
 
 @dataclass(frozen=True)
 class Model(Record, ABC):
-    """A frozen dataclass of settings. A hybrid's fields also hold models, alone or in a tuple."""
+    """The base of every model: a frozen dataclass of settings. A hybrid's fields also hold models."""
 
     name: ClassVar[str]
 
@@ -123,7 +125,8 @@ class Model(Record, ABC):
             raise LimitError(f"Hybrids can be nested {MAX_NESTING} deep at most.")
 
     @abstractmethod
-    def fit(self, data: Dataset) -> Scorer: ...
+    def fit(self, data: Dataset) -> Scorer:
+        """Learns from the data, and changes neither it nor this model."""
 
     def submodels(self) -> Iterator[Model]:
         for key in layouts(type(self)):

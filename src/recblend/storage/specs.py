@@ -11,8 +11,10 @@ from recblend.scoring.protocol import MAX_NESTING, Member, Model
 from recblend.storage.atomic import PathLike, replacing
 from recblend.storage.names import model_class
 
+type ModelLike = Model | PathLike
 
-def read_spec(source: Model | PathLike) -> Model:
+
+def read_spec(source: ModelLike) -> Model:
     """A model from its name or its TOML file."""
     if isinstance(source, Model):
         return source

@@ -1,6 +1,6 @@
 """Compares models on data that they have not seen."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from recblend.data.aliases import TablesLike
 from recblend.data.dataset import Dataset
 from recblend.data.loading import AS_IT_COMES, Reading, dataset_of, read_events
 from recblend.data.reading.frames import FRAME_NAME, MATRIX_NAME
@@ -26,17 +27,20 @@ from recblend.rules import Config, PlacementSpec
 from recblend.scoring.protocol import Model
 from recblend.scoring.topk import checked_k
 from recblend.storage.atomic import PathLike, check_output, replacing
-from recblend.storage.specs import read_spec, spec_of
+from recblend.storage.specs import ModelLike, read_spec, spec_of
 from recblend.workflows.comparison import FOR_YOU, Comparison, Mapper
 from recblend.workflows.plans import EvaluationSplit, GivenTest, plan_of
 from recblend.workflows.trained_models import with_shared_past
 
 MODEL_FILE_ENDING = ".recblend"
 
+type Compared = ModelLike | Recommender
+type ModelsLike = Compared | Sequence[Compared] | Mapping[str, Compared]
+
 
 def evaluate(
     data: Dataset,
-    models: Any = "auto",
+    models: ModelsLike = "auto",
     *,
     split: EvaluationSplit | None = None,
     folds: int = 1,
@@ -45,8 +49,8 @@ def evaluate(
     config: PathLike | None = None,
     k: int | Iterable[int] = 10,
     metric: str | None = None,
-    test: Any = None,
-    answers: Mapping[str, Any] | None = None,
+    test: Dataset | TablesLike | None = None,
+    answers: Mapping[str, TablesLike] | None = None,
     seed: int | None = None,
     threads: int | None = None,
     reading: Reading = AS_IT_COMES,
@@ -54,11 +58,15 @@ def evaluate(
 ) -> Evaluation:
     """Trains each model on part of the data, and judges it on the rest. Popularity is always among them.
 
-    `models` is one model, a list, or a dictionary that names them; each is an object, a name or a TOML file.
-    With `test`, nothing is cut: all of `data` trains. With trained `Recommender`s as models, `data` is the test.
-    The split "replay" feeds the end of the log to the models in `steps` updates, and asks them before each.
-    `placement` is a built-in one, "audience", or one that the file `config` names.
-    `answers` names tables of lists or predictions that other tools made. `metric` decides which model is best.
+    - `models`: one model, a list, or a dictionary that names them; each is an object, a name or a TOML file. With
+      trained `Recommender`s or their files, `data` is the test.
+    - `split`, `folds`: how data is held out, and how many times. "replay" feeds the end of the log to the models in
+      `steps` updates, and asks them before each.
+    - `placement`: a built-in one, "audience", or one that the file `config` names.
+    - `k`, `metric`: the lengths of list that are measured, and the metric that decides which model is best.
+    - `test`: your own test data. Nothing is then cut, and all of `data` trains.
+    - `answers`: tables of lists or predictions that other tools made, by name.
+    - `map`: runs the folds, as the built-in `map` does.
     """
     data, cutoffs = seeded(data, seed), _cutoffs(k)
     compared, spec = _named(models, answers or {}), _placement(placement, config)
@@ -96,6 +104,8 @@ def evaluate(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Results):
+    """What `evaluate` returns. It prints as a table, with the verdict and the advice."""
+
     comparison: Comparison
 
     @property

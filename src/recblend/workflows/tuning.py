@@ -22,7 +22,7 @@ from recblend.scoring.protocol import Model
 from recblend.scoring.settings import Setting
 from recblend.scoring.topk import checked_k
 from recblend.storage.atomic import PathLike
-from recblend.storage.specs import read_spec, spec_of, write_spec
+from recblend.storage.specs import ModelLike, read_spec, spec_of, write_spec
 from recblend.workflows.comparison import Mapper
 from recblend.workflows.evaluating import deciding_measure
 from recblend.workflows.journal import Entry, Journal, best_of, fingerprint
@@ -36,7 +36,7 @@ MAX_TRIALS = 2_000
 
 def tune(
     data: Dataset,
-    model: Model | PathLike,
+    model: ModelLike,
     *,
     trials: int | None = None,
     seconds: float | None = None,
@@ -83,17 +83,19 @@ def tune(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
+    """What `tune` returns."""
+
     measure: Measure
     entries: tuple[Entry, ...]
 
     @property
     def model(self) -> Model:
-        """The best one tried."""
+        """The best model tried."""
         return self._best.model
 
     @property
     def value(self) -> float:
-        """On the validation data that chose it, and so a little too good."""
+        """Its metric on the validation data that chose it, and so a little too good."""
         return self._best.value or 0.0
 
     @property
@@ -104,7 +106,7 @@ class Tuning:
 
     @property
     def trials(self) -> pl.DataFrame:
-        """A row for each: its value (null if the model refused), its seconds and its settings."""
+        """A row for each trial: its value (null if the model refused), its seconds and its settings."""
         rows = [
             {"trial": place, self.measure.name: entry.value, "seconds": entry.seconds} | values_of(entry.model)
             for place, entry in enumerate(self.entries, 1)
@@ -112,7 +114,7 @@ class Tuning:
         return pl.DataFrame(rows, infer_schema_length=None)
 
     def save(self, path: PathLike) -> None:
-        """As a TOML spec."""
+        """Writes the best model as a TOML spec."""
         write_spec(self.model, path)
 
     def __repr__(self) -> str:

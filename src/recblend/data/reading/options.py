@@ -41,6 +41,8 @@ NO_PRECEDENT = Precedent()
 
 @dataclass(frozen=True)
 class Reading:
+    """The options of `load`, for a later table that must be read otherwise than the model's own log was."""
+
     columns: Mapping[str, Choice] | None = None  # by role
     event_weights: Mapping[str, float] | None = None
     day_first: bool | None = None  # in 01/02/2024
