@@ -63,8 +63,7 @@ def stub() -> str:
     exported = {name: getattr(rb, name) for name in rb.__all__}
     homes = {name: getattr(one, "__module__", None) or one.__package__ for name, one in exported.items()}
     imports = sorted(f"from {home} import {name} as {name}" for name, home in homes.items())
-    header = ["# Written by docs/make_api.py.", "# ruff: noqa: I001"]
-    return "\n".join([*header, *imports, "", "__version__: str", ""])
+    return "\n".join(["# Written by docs/make_api.py.", *imports, "", "__version__: str", ""])
 
 
 def _entry(entry: Any, members: list[str]) -> Iterator[str]:

@@ -1,5 +1,4 @@
 # Written by docs/make_api.py.
-# ruff: noqa: I001
 from recblend.auto.model import Auto as Auto
 from recblend.cluster.facade import Cluster as Cluster
 from recblend.data.dataset import Dataset as Dataset

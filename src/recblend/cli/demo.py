@@ -152,7 +152,7 @@ def _show_lists(trained: Recommender, ratings: pl.DataFrame) -> None:
         print()
         print_table(["", "film", "why"], lists.select("rank", "title", "reason").iter_rows(), title)
 
-    user = ratings["user"].min()
+    user = ratings["user"].sort()[0]
     best = ratings.filter(user=user).sort("rating", "timestamp", "item", descending=True).head(SHOWN)
     print()
     print_table(
