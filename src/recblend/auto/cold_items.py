@@ -26,7 +26,7 @@ from recblend.scoring.queries import Weighting
 
 SCENARIO = "cold items"
 FITS = Fit(ContentRidge()), Fit(PROFILE), Fit(Content("highest", numbers=False)), Fit(SMALL_ALS)
-REQUEST_FEATURES = ("the user, events", "the user, mean preference")
+REQUEST_FEATURES = ("the user, events", "the user, mean preference", "the user, time away")
 REFERENCE_STREAM = 104
 NEIGHBOURS, MOST_KNOWN_ITEMS, MOST_COLUMNS = 30, 30_000, 4
 WORDY = ("title", "text", "pairs")  # kinds of content in which a sequel or a variant shows
@@ -123,6 +123,7 @@ class ContentMapping(Learned):
         statistics, outcomes = ItemStatistics(data, data.histories.item_counts), np.nan_to_num(self.outcomes)
         for place in range(min(len(data.catalogue.numbers), features.MOST_NUMBERS)):
             yield ItemColumn(f"its numbers, {place + 1}", "content", features.number(statistics, place), compared=True)
+            yield ItemColumn(f"its numbers, rank of {place + 1}", "content", features.rank_of_number(statistics, place))
         expected = sparse_times_dense(self.ridge.features, self.coefficients[:, len(self.strengths) :])
         for place, (name, values) in enumerate(zip(OUTCOMES, expected.T, strict=True)):
             yield ItemColumn(f"how such content fares, {name}", "content", values, place < COMPARED_OUTCOMES)

@@ -37,7 +37,7 @@ LISTS_MEASURED = 1200  # for each scenario; their features are held whole, which
 
 # A window of time turns on a few items' fortunes, so its learned weights get some of the prior too.
 FUTURE_SHRINKAGE, SHRUNK = 0.3, ("returning", "updated", "session", "visitor")
-COLD_ITEM_SHRINKAGE = 0.7  # Items are scarce there, however many the lists.
+COLD_ITEM_SHRINKAGE = 1.0  # Items are scarce there, however many the lists.
 HIT_SHARE = 0.002  # of a fold's likes. A cold item with more counts for less, or its looks would be learned by heart.
 COLD_ITEM_PARTS, MOST_COLD_ITEMS = 6, 4000
 

@@ -23,9 +23,19 @@ def number(statistics: ItemStatistics, place: int) -> Floats:
     return np.clip(np.nan_to_num(list(statistics.data.catalogue.numbers.values())[place]), -4, 4)
 
 
+def rank_of_number(statistics: ItemStatistics, place: int) -> np.ndarray:
+    """The log odds of the share of events on items with a lower one. It tells this year from last."""
+    numbers, counts = number(statistics, place), statistics.data.histories.item_counts
+    _, levels = np.unique(numbers, return_inverse=True)
+    shares = np.bincount(levels, counts + 1) / (counts + 1).sum()
+    below = (np.cumsum(shares) - shares / 2).clip(0.005, 0.995)
+    return np.log(below / (1 - below))[levels]
+
+
 for _place in range(MOST_NUMBERS):
     _needs = [f"{_place + 1} numbers"]
     item_feature(f"its numbers, {_place + 1}", needs=_needs, compared=True)(partial(number, place=_place))
+    item_feature(f"its numbers, rank of {_place + 1}", needs=_needs)(partial(rank_of_number, place=_place))
 
 
 @item_feature("popularity", "popularity", compared=True)

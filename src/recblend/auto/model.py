@@ -71,7 +71,7 @@ def _fitted(training: Training) -> AutoScorer:
     fits = [fit for fit in dict.fromkeys([*training.fits, *(cold_items.FITS * has_content)]) if fit != stand_in]
     jobs: dict[Any, Callable[[], Any]] = {"ratings": partial(fit_rating_predictor, data, profile)} if stand_in else {}
     jobs |= {("fold", number): partial(training.fold_samples, number) for number in range(profile.n_folds)}
-    jobs |= {("cold", number): partial(training.cold_samples, number) for number in range(training.n_cold_folds)}
+    jobs |= {("cold", number): partial(training.cold_samples, number) for number in range(profile.n_cold_folds)}
     jobs |= {fit: partial(fit.run, data) for fit in fits}
     done = dict(zip(jobs, _run(list(jobs.values()), side_by_side=profile.n_folds >= thread_count()), strict=True))
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from recblend.auto.defaults import (
+    COLD_ITEM_PARTS,
     EFFORTS,
     FEWEST_USERS_FOR_FUTURE,
     MOST_EVENTS_OF_SMALL_DATA,
@@ -27,6 +28,7 @@ class Profile:
     effort: Effort
     facts: frozenset[str]
     n_folds: int
+    n_cold_folds: int  # which hide items
 
     @classmethod
     def of(cls, data: Dataset, effort_name: EffortName) -> Self:
@@ -50,9 +52,10 @@ class Profile:
         facts |= {f"{count} numbers": True for count in range(1, len(data.catalogue.numbers) + 1)}
         size = n_events + 5 * (data.n_users + data.n_items)
         n_folds = int(np.clip(round(effort.fold_budget / size), 1, effort.most_folds))
+        n_cold_folds = min(COLD_ITEM_PARTS, 1 + n_folds) if facts["content"] else 0
         if split == "future":  # A window has lists for every scenario, and more windows than this would overlap.
             n_folds = -(-n_folds // 2)
-        return cls(split, effort, frozenset(fact for fact, holds in facts.items() if holds), n_folds)
+        return cls(split, effort, frozenset(fact for fact, holds in facts.items() if holds), n_folds, n_cold_folds)
 
     def has(self, needs: Collection[str]) -> bool:
         return self.facts.issuperset(needs)

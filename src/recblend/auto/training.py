@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recblend.arrays import Floats
+from recblend.arrays import Floats, Ints
 from recblend.auto import audience, cold_items, defaults
 from recblend.auto.cold_items import ContentMapping
 from recblend.auto.examples import Examples
@@ -52,10 +52,6 @@ class Training:
     def fits(self) -> list[Fit]:
         return list(dict.fromkeys(source.fit for source in self.sources))
 
-    @property
-    def n_cold_folds(self) -> int:
-        return min(defaults.COLD_ITEM_PARTS, 1 + self.profile.n_folds) if self.profile.has(["content"]) else 0
-
     def pipeline(self, data: Dataset, scorers: Mapping[Fit, Scorer]) -> Pipeline:
         table = ItemTable.computed(self.item_features, ItemStatistics(data, data.histories.item_counts))
         sources = tuple(source.fitted(scorers) for source in self.sources)
@@ -73,7 +69,7 @@ class Training:
 
     def cold_samples(self, number: int) -> Samples:
         """The same for a fold that hides items."""
-        cut, n_folds = cold_item_cut(self.data, number), self.n_cold_folds
+        cut, n_folds = cold_item_cut(self.data, number), self.profile.n_cold_folds
         if cut.candidates is None or not is_usable(cut.train, self.data):
             return {}
         mapping = ContentMapping.of(cut.train, {fit: fit.run(cut.train) for fit in cold_items.FITS})
@@ -86,7 +82,7 @@ class Training:
         likes = relevant.column_sums()
         relevant = relevant.scaled(columns=(1 + likes / (defaults.HIT_SHARE * likes.sum() + 1e-6)) ** -0.3)
         options = self._options(pipeline, Popular().fit(cut.train), n_folds, rng)
-        groups = np.full(len(users), number, np.int32)
+        groups = self._groups(users, number, n_folds)
         return {cold_items.SCENARIO: samples_of(pipeline, cold_items.SCENARIO, queries, relevant, groups, **options)}
 
     def ranker(
@@ -104,9 +100,7 @@ class Training:
             counts, fold = fold.train.histories.item_counts, fold.after_updates()
             pipeline = replace(updated_pipeline(pipeline, fold.train, counts), pool=event_counts(fold.train) > 0)
         examples = scenario.examples(fold, int(scenario.share * self.lists / max(n_folds, 2)) + 1, rng)
-        # Lists of one window share the fortunes of its items, so a ranker is checked on other windows.
-        by_window = fold.split == "future" and n_folds >= self.profile.effort.parts
-        groups = np.full(len(examples.users), fold.number, np.int32) if by_window else examples.users
+        groups = self._groups(examples.users, fold.number, n_folds) if fold.split == "future" else examples.users
         baseline = (Trending() if fold.split == "future" else Popular()).fit(fold.train)
         options = self._options(pipeline, baseline, n_folds if scenario.share >= 1 else 3 * n_folds, rng)
         return samples_of(
@@ -127,6 +121,10 @@ class Training:
         training = TrainingSet.sampled(lists, scores, rng)
         training = replace(training, features=training.features.astype(np.float32))
         return [Sample(training, whole_lists(lists.take(slice(0, 40))), lists.labels.shape[1])]
+
+    def _groups(self, users: Ints, fold: int, n_folds: int) -> Ints:
+        """The lists of one fold share the fortunes of its items, so a ranker is checked on other folds if it can be."""
+        return np.full(len(users), fold, np.int32) if n_folds >= self.profile.effort.parts else users
 
     def _options(self, pipeline: Pipeline, baseline: Scorer, shares: int, rng: np.random.Generator) -> dict[str, Any]:
         n_measured, seed = defaults.LISTS_MEASURED // shares, int(rng.integers(2**31))
