@@ -51,7 +51,7 @@ def client(shop, store):
 
 def test_an_id_gives_back_what_it_was_made_of():
     ids, items = ListIds(b"secret"), [f"item {number}" for number in range(150)]
-    text = ids.make(Label("Straße", "b"), items, 1_800_000_000, 11, Participant(5, -7), [8, 9])
+    text = ids.make(Label("Straße", "b"), items, 1_800_000_000, 11, Participant(5, -7), bytes([8, 9]))
     served = ids.read(text)
     assert (served.label, served.time, served.first_rank) == (("Straße", "b"), 1_800_000_000, 11)
     assert served.participant == (5, -7) and list(served.trials) == [8, 9]

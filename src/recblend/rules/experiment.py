@@ -18,7 +18,7 @@ Goal = Literal["clicks", "purchases", "revenue"]
 GOALS: tuple[Goal, ...] = get_args(Goal)
 POPULAR = "popular"  # as a variant's `model`: the same popular items for everybody
 VARIANT_KEYS = "share", "model"  # A variant's other keys take the place of the placement's.
-MAX_VARIANTS = 10
+MAX_VARIANTS, MAX_NAME = 10, 100
 SHARE_TOLERANCE = 0.011  # Three shares of 0.33 will do.
 
 
@@ -50,8 +50,8 @@ class Experiment:
                 f"An experiment has 2 to {MAX_VARIANTS} variants, not {len(variants)}. The first is the control, "
                 f"which needs no settings: [placements.{placement}.variants.control]."
             )
-        if "" in variants:
-            raise SettingError("A variant needs a name.")
+        if not all(0 < len(name) <= MAX_NAME and name.isprintable() for name in variants):
+            raise SettingError(f"A variant's name has 1 to {MAX_NAME} printable characters.")
         shares = _shares([settings.get("share") for settings in variants.values()])
         files = [_model_file(settings.get("model"), folder) for settings in variants.values()]
         definition = json.dumps([placement, list(variants.items())], sort_keys=True, default=str)

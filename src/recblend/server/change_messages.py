@@ -11,8 +11,11 @@ from pydantic import BaseModel, Field, RootModel, model_validator
 from recblend.data.dataset import Dataset
 from recblend.data.feedback import Feedback
 from recblend.errors import DataError
-from recblend.server.messages import MAX_BATCH, MAX_COLUMNS, MAX_FEED, Fact, Id, Name, Number, Request
+from recblend.server.messages import MAX_BATCH, MAX_COLUMNS, MAX_FEED, Fact, Id, Name, Number, Request, Text, Whole
 from recblend.server.store import Change
+
+# Longer than other ids, since it holds the names of a placement and a variant.
+ListId = Annotated[Text, Field(max_length=2000)] | Whole
 
 
 class Interaction(Request):
@@ -67,7 +70,7 @@ class Event(Interaction):
     user: Id | None = Field(default=None, description="May be left out where there is a session or a basket")
     session: Id | None = None
     id: Id | None = Field(default=None, description="An event with an id that is stored already is not counted again")
-    recommendation: Id | None = Field(default=None, description="The id of the list that led to the event")
+    recommendation: ListId | None = Field(default=None, description="The id of the list that led to the event")
 
     @model_validator(mode="after")
     def _has_an_owner(self) -> Self:

@@ -55,8 +55,8 @@ class ServedList(NamedTuple):
 
 class ListIds:
     def __init__(self, secret: bytes) -> None:
-        self._signer = hashlib.blake2b(key=secret, digest_size=SIGNATURE_BYTES, person=b"list")
-        self._hider = hashlib.blake2b(key=secret, digest_size=8, person=b"user")
+        self._signer = hashlib.blake2s(key=secret, digest_size=SIGNATURE_BYTES, person=b"list")
+        self._hider = hashlib.blake2s(key=secret, digest_size=8, person=b"user")
         self._random = random.Random()  # The module's own could have been seeded alike in every worker.
 
     def make(
@@ -66,18 +66,13 @@ class ListIds:
         time: int,
         first_rank: int = 1,
         participant: Participant | None = None,
-        trials: Sequence[int] = (),
+        trials: bytes = b"",
     ) -> str:
-        nonce, is_in_experiment = self._random.getrandbits(32), participant is not None
-        content = b"".join(
-            [
-                HEAD.pack(time, nonce, first_rank, len(items), len(trials), is_in_experiment),
-                b"" if participant is None else IN_EXPERIMENT.pack(*participant),
-                bytes(trials),
-                *map(_packed_checksum, items[:MOST_POSITIONS]),
-                _packed_label(label),
-            ]
-        )
+        head = HEAD.pack(time, self._random.getrandbits(32), first_rank, len(items), len(trials), bool(participant))
+        if participant is not None:
+            head += IN_EXPERIMENT.pack(*participant)
+        checksums = b"".join(map(_packed_checksum, items[:MOST_POSITIONS]))
+        content = head + trials + checksums + _packed_label(label)
         encoded = binascii.b2a_base64(self._signature(content) + content, newline=False)
         return encoded.translate(TO_URL, b"=").decode()
 

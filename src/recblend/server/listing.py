@@ -23,7 +23,7 @@ from recblend.server.list_messages import cursor_of
 from recblend.server.list_requests import ListRequest, Page
 from recblend.server.live import Live
 from recblend.server.served import Served
-from recblend.server.trial_counts import NO_COUNTS
+from recblend.server.trial_counts import TrialCounts
 
 type Answer = dict[str, Any]
 # Set up on the event loop, from what is live at that moment. It can then run on any thread.
@@ -105,7 +105,8 @@ def _exploring(served: Served, request: Request, asked: Sequence[ListRequest]) -
     """With what the store knows of showings, where the placement needs that."""
     spec, data = request.placement, served.data
     if spec.explore:
-        request = replace(request, trials=(asked[0].trials or {}).get(spec.name, NO_COUNTS).for_model(served))
+        counts = (asked[0].trials or {}).get(spec.name) or TrialCounts()
+        request = replace(request, trials=counts.for_model(served))
     if spec.max_impressions and any(one.impressions for one in asked):
         ignored = [
             [item for item, count in (one.impressions or {}).items() if count >= spec.max_impressions] for one in asked

@@ -19,8 +19,10 @@ from recblend.server.store import Store, StoreDownError
 from recblend.server.store.attribution import drop_old_credits
 from recblend.server.store.totals import DAY, Tally, drop_old_experiments, list_ids_of, write_tally
 
-WRITE_EVERY = 0.4  # seconds, as is the next
+# A write takes as long as dozens of answers, so a busy worker waits longer between two.
+WRITE_EVERY, BUSY_WRITE_EVERY = 0.2, 2.0  # seconds, as is the next
 TIDY_EVERY = 3600
+BUSY_LISTS = 50  # waiting to be written
 MOST_WAITING = 500_000  # users of experiments, while the store is down
 _item_of, _source_of = itemgetter("item"), itemgetter("source")
 
@@ -49,7 +51,7 @@ class Meter:
         counts.lists += 1
         counts.items += len(items)
         counts.fallbacks += fallbacks
-        counts.distinct.update(items[:known])
+        counts.distinct.update(items if known == len(items) else items[:known])
         for place in trials:
             tally.trials[label.placement, str(items[place])]["showings"] += 1
         participant = None
@@ -60,7 +62,8 @@ class Meter:
         return self.ids.make(label, items, now, len(page.shown) + page.offset + 1, participant, trials)
 
     async def write_when_due(self) -> None:
-        if time.monotonic() - self._written_at >= WRITE_EVERY:
+        lists = 0 if self._tally is None else sum(counts.lists for counts in self._tally.counts.values())
+        if time.monotonic() - self._written_at >= (BUSY_WRITE_EVERY if lists >= BUSY_LISTS else WRITE_EVERY):
             await self.write()
 
     async def write(self) -> None:
@@ -105,9 +108,9 @@ class Meter:
         self._written_items = {key: items for key, items in self._written_items.items() if key[0] == today}
 
 
-def _summarised(sources: tuple[str, ...]) -> tuple[int, tuple[int, ...], int]:
+def _summarised(sources: tuple[str, ...]) -> tuple[int, bytes, int]:
     """How many of a list's items are fallbacks, the places of those on trial, and how many the catalogue has."""
-    trials = tuple(place for place, source in enumerate(sources[:MOST_POSITIONS]) if source == EXPLORED)
+    trials = bytes(place for place, source in enumerate(sources[:MOST_POSITIONS]) if source == EXPLORED)
     return sum(source.startswith(FALLBACK) for source in sources), trials, len(sources) - sources.count(AS_GIVEN)
 
 

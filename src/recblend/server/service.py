@@ -123,7 +123,8 @@ class Service:
         return answers
 
     async def stats(self) -> Stats:
-        await self.meter.write()
+        with suppress(TimeoutError):  # Another writer may hold the store.
+            await asyncio.wait_for(asyncio.shield(self.meter.write()), READ_TIMEOUT)
         return Stats(self.store, self.config, self.live)
 
     async def run(self, job_for: Callable[[Live], Job], users: list[str | None] | None = None) -> Any:

@@ -36,9 +36,6 @@ class TrialCounts:
         return Trials(np.pad(trained, (0, n_items - len(trained))), *counts)
 
 
-NO_COUNTS = TrialCounts()
-
-
 class TrialReader:
     def __init__(self, store: Store) -> None:
         self._store, self._due = store, 0.0

@@ -5,6 +5,7 @@ An item of a list earns at most one impression, one click and one purchase, so a
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import batched
@@ -25,6 +26,11 @@ ID_LIFETIME = 30 * DAY
 CREDIT_LIFETIME = ID_LIFETIME + MAX_WINDOW_DAYS * DAY
 CLOCK_SLACK = 60  # seconds by which a purchase may seem to come before its click
 column = CREDITS.c
+
+
+class Click(NamedTuple):
+    time: float
+    list_id: str
 
 
 class Credit(NamedTuple):
@@ -55,7 +61,8 @@ class Attribution:
                 elif action == "purchases":
                     unclaimed.append(event)
         credits = _record(connection, carried)
-        credits += _record(connection, self._by_clicks(connection, unclaimed))
+        for some in batched(unclaimed, KEYS_A_STATEMENT, strict=False):
+            credits += _record(connection, self._by_clicks(connection, some))
         if credits:
             self._add_up(connection, credits)
 
@@ -84,23 +91,12 @@ class Attribution:
 
     def _by_clicks(self, connection: sql.Connection, purchases: Sequence[Change]) -> list[Credit]:
         """Each purchase goes to the list of its user's or session's latest click on the item within the window."""
-        clicks: dict[tuple[str, str, str | None], list[Any]] = {}
-        for role in "user", "session":
-            owners = {getattr(purchase, role) for purchase in purchases} - {None}
-            for some in batched(owners, KEYS_A_STATEMENT, strict=False):
-                is_wanted = column[role].in_(some), column.item.in_({one.item for one in purchases})
-                for click in connection.execute(CREDITS.select().where(*is_wanted, column.action == "clicks")):
-                    clicks.setdefault((role, click._mapping[column[role]], click._mapping[column.item]), []).append(
-                        click
-                    )
+        clicks = {role: _clicks_by(connection, role, purchases) for role in ("user", "session")}
         credits, window = [], self.settings.window_days * DAY
         for event in purchases:
-            own = [
-                one for role in ("user", "session") for one in clicks.get((role, getattr(event, role), event.item), ())
-            ]
-            recent = [click for click in own if -CLOCK_SLACK <= event.time - click.time <= window]
-            if recent:
-                credits.append(self._in_list(event, "purchases", max(recent, key=lambda click: click.time).list_id))
+            own = clicks["user"][event.user, event.item] + clicks["session"][event.session, event.item]
+            if recent := [click for click in own if -CLOCK_SLACK <= (event.time or 0) - click.time <= window]:
+                credits.append(self._in_list(event, "purchases", max(recent).list_id))
         return [credit for credit in credits if credit]
 
     def _add_up(self, connection: sql.Connection, credits: Sequence[Credit]) -> None:
@@ -130,6 +126,16 @@ class Attribution:
             item: prices[at] for item, at in zip(items, self.data.items.find(items).tolist(), strict=True) if at >= 0
         }
         return lambda item: float(price) if (price := known.get(item)) and 0 < price < math.inf else 0.0
+
+
+def _clicks_by(connection: sql.Connection, role: str, events: Sequence[Change]) -> dict[tuple[Any, Any], list[Click]]:
+    """The credited clicks by these events' users, or sessions, on their items."""
+    owners, items = {getattr(event, role) for event in events} - {None}, {event.item for event in events}
+    query = sql.select(column[role], column.item, column.time, column.list_id).where(column.action == "clicks")
+    clicks = defaultdict(list)
+    for owner, item, *click in connection.execute(query.where(column[role].in_(owners), column.item.in_(items))):
+        clicks[owner, item].append(Click(*click))
+    return clicks
 
 
 def _record(connection: sql.Connection, credits: Sequence[Credit]) -> list[Credit]:
