@@ -20,6 +20,7 @@ from recblend.rules.exploration import Trials
 START = 1_700_000_000
 HIT_APPEAL = 5.0  # about that of the best of the other items
 REACHED = 0.5  # of the hit's audience: the visitors who like its aisle and its brand
+DAYS_FOR_COST = 10  # The cost is that of the first days, when exploration has learned least, with no hit to find.
 ROUNDS_A_DAY = 10  # after each of which exploration learns
 MODELS = {"ease": rb.EASE(), "ease + content": rb.Weighted([(rb.EASE(), 0.7), (rb.Content(), 0.3)])}
 
@@ -29,12 +30,12 @@ class Shop(NamedTuple):
     items: int = 500
     new_items: int = 20
     lists_a_day: int = 2000
-    days: int = 30
+    days: int = 40  # at most
 
 
 class Run(NamedTuple):
     days_to_reach: float  # infinite if it never did
-    clicks: float  # the expected number, in all lists
+    clicks: float  # the expected number, in all lists until then
 
 
 def simulate(shop: Shop, model: rb.Model, explore: float, seed: int, has_hit: bool = True) -> Run:
@@ -46,7 +47,7 @@ def simulate(shop: Shop, model: rb.Model, explore: float, seed: int, has_hit: bo
     audience = shoppers.likes_aisle[:, hit] & shoppers.likes_brand[:, hit]
     log, spec = [shoppers.past(items[:n_old], START, rng)], PlacementSpec(explore=explore)
     showings, takes = np.zeros((2, shop.items))
-    was_shown, reached, clicks = np.zeros(shop.shoppers, np.bool_), np.inf, 0.0
+    was_shown, clicks = np.zeros(shop.shoppers, np.bool_), 0.0
     traffic = np.random.default_rng(seed)  # the same visitors with exploration and without
     for day in range(shop.days):
         trained = rb.train(rb.load(pl.concat(log), shoppers.products), model)
@@ -68,35 +69,30 @@ def simulate(shop: Shop, model: rb.Model, explore: float, seed: int, has_hit: bo
             np.add.at(takes, taken[(on_trial[rows] == taken[:, None]).any(axis=1)], 1)
             clicks += shoppers.click_chances(visitors, lists).sum()
             was_shown[visitors[(lists == hit).any(axis=1)]] = True
-            if was_shown[audience].mean() >= REACHED:
-                reached = min(reached, day + step / ROUNDS_A_DAY)
+            if has_hit and was_shown[audience].mean() >= REACHED:
+                return Run(day + step / ROUNDS_A_DAY, clicks)
         log.append(shoppers.browsing(shop.lists_a_day // 2, items, time, traffic))
-    return Run(reached, clicks)
+    return Run(np.inf, clicks)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--explore", type=float, nargs="+", default=[0.05])
+    parser.add_argument("--explore", type=float, nargs="+", default=[0.1])
     parser.add_argument("--model", choices=MODELS, nargs="+", default=["ease + content"])
     options, shop = parser.parse_args(), Shop()
     warnings.simplefilter("ignore", rb.RecblendWarning)
-    print("| model | explore | median days to reach the audience | clicks | clicks where there is no hit |")
+    print("| model | explore | median days to reach the audience | each run | clicks where there is no hit |")
     print("| --- | --- | --- | --- | --- |")
+    seeds, early = range(options.runs), shop._replace(days=DAYS_FOR_COST)
     for name in options.model:
-        usual = None
+        clicks = []
         for explore in 0, *options.explore:
-            runs, without_hit = (
-                [simulate(shop, MODELS[name], explore, seed, has_hit) for seed in range(options.runs)]
-                for has_hit in (True, False)
-            )
-            days = np.median([run.days_to_reach for run in runs])
-            clicks = np.array([sum(run.clicks for run in some) for some in (runs, without_hit)])
-            usual = clicks if usual is None else usual
-            changes = " | ".join(f"{change:+.1%}" for change in clicks / usual - 1)
+            days = [simulate(shop, MODELS[name], explore, seed).days_to_reach for seed in seeds]
+            clicks.append(sum(simulate(early, MODELS[name], explore, seed, has_hit=False).clicks for seed in seeds))
+            median, *each = (f"{one:.1f}" if one < np.inf else f"over {shop.days}" for one in (np.median(days), *days))
             print(
-                f"| {name} | {explore} | {f'{days:.1f}' if days < np.inf else f'over {shop.days}'} | {changes} |",
-                flush=True,
+                f"| {name} | {explore} | {median} | {', '.join(each)} | {clicks[-1] / clicks[0] - 1:+.1%} |", flush=True
             )
 
 

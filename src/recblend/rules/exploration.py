@@ -42,7 +42,8 @@ class Trials:
     def posterior(self) -> tuple[Doubles, Doubles]:
         """Each item's shape and rate."""
         usual = (self.takes.sum() + 1) / (self.showings.sum() + PRIOR_SHOWINGS)
-        prior = PRIOR_TAKES + self.users
+        # Users that the trials themselves won must not pull a hit back to the usual rate after a retraining.
+        prior = PRIOR_TAKES + np.maximum(self.users - self.takes, 0)
         return prior + self.takes, prior / usual + self.showings
 
     @cached_property

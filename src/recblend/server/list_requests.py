@@ -103,6 +103,11 @@ class ListRequest(NamedTuple):
         return request._replace(session=None if body.session is None else str(body.session))
 
     @property
+    def who(self) -> str | None:
+        """The user, or else the session."""
+        return self.session if self.user is None else self.user
+
+    @property
     def is_timed(self) -> bool:
         """False for a visitor none of whose events has a time."""
         return not self.history or self.has_session or any(event.timestamp for event in self.history)

@@ -13,7 +13,7 @@ from recblend.recommender.placements import FALLBACK
 from recblend.recommender.response import AS_GIVEN, EXPLORED
 from recblend.server.health import StoreHealth
 from recblend.server.list_ids import MOST_POSITIONS, Label, Participant
-from recblend.server.list_requests import Page
+from recblend.server.list_requests import ListRequest, Page
 from recblend.server.listing import Answer
 from recblend.server.store import Store, StoreDownError
 from recblend.server.store.attribution import drop_old_credits
@@ -40,8 +40,14 @@ class Meter:
         self._writing = asyncio.Lock()
         self._written_at = self._tidied_at = time.monotonic()
 
-    def count(self, page: Page, answer: Answer, user: str | None, position: int) -> str:
-        """Returns the list's id. `user` may be a session, and `position` is how far the store has been read."""
+    def count(self, request: ListRequest, answers: list[Answer], position: int) -> None:
+        """Also puts each list's id and variant in its answer. `position` is how far the store has been read."""
+        for page, answer in zip(request.pages, answers, strict=True):
+            answer["recommendation"] = self._count(page, answer, request, position) if page.measure else None
+            if page.spec.variant:
+                answer["variant"] = page.spec.variant
+
+    def _count(self, page: Page, answer: Answer, request: ListRequest, position: int) -> str:
         tally = self._tally = self._tally or Tally(position)
         now, label = int(self.clock()), page.label
         items, sources = list(map(_item_of, answer["items"])), tuple(map(_source_of, answer["items"]))
@@ -55,7 +61,7 @@ class Meter:
         for place in trials:
             tally.trials[label.placement, str(items[place])]["showings"] += 1
         participant = None
-        if page.experiment is not None and label.variant and user is not None:
+        if page.experiment is not None and (user := request.who) is not None:
             participant = Participant(self.ids.pseudonym(user), page.experiment.key)
             if len(tally.participants) < MOST_WAITING:
                 tally.participants[participant] = label.variant, now // DAY

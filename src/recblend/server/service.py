@@ -78,10 +78,9 @@ class Service:
 
     async def recommend(self, request: ListRequest) -> list[Answer]:
         """An answer for each of its pages."""
-        who = request.session if request.user is None else request.user
         for page in request.pages:
             if page.needs_more_than_the_model:
-                request = await self._with_variants_and_showings(request, who)
+                request = await self._with_variants_and_showings(request)
                 break
         if request.session is not None and self.health.is_readable:
             with suppress(StoreDownError, TimeoutError):  # Reads go on without the store.
@@ -89,19 +88,15 @@ class Service:
                 request = request._replace(session_events=events)
         has_several_models = len(request.pages) > 1 and len({page.model_file for page in request.pages}) > 1
         answers = await (self._answer_in_turn(request) if has_several_models else self._answer(request))
-        for page, answer in zip(request.pages, answers, strict=True):
-            answer["recommendation"] = self.meter.count(page, answer, who, self.live.position) if page.measure else None
-            if page.spec.variant:
-                answer["variant"] = page.spec.variant
+        for page in request.pages:
             if page.spec.kind != "for-you" or page.spec.rules.expressions or page.spec.rules.caps:
                 self.follower.note_use(page)
         return answers
 
-    async def _with_variants_and_showings(self, request: ListRequest, who: str | None) -> ListRequest:
-        request = request._replace(
-            pages=tuple([page.for_user(who) for page in request.pages]), trials=self._trials.counts
-        )
-        if who is not None and self.health.is_readable and any(page.spec.max_impressions for page in request.pages):
+    async def _with_variants_and_showings(self, request: ListRequest) -> ListRequest:
+        pages = tuple([page.for_user(request.who) for page in request.pages])
+        request = request._replace(pages=pages, trials=self._trials.counts)
+        if request.who is not None and self.health.is_readable and any(page.spec.max_impressions for page in pages):
             with suppress(StoreDownError, TimeoutError):
                 impressions = await asyncio.wait_for(self._impressions.submit(request), READ_TIMEOUT)
                 return request._replace(impressions=impressions)
@@ -112,7 +107,9 @@ class Service:
             return await self._lists.submit(request)
         follower = self._follower_for(request)
         await follower.refresh([request.user])
-        return (await to_thread.run_sync(lists_job(follower.live, [request]), limiter=self._long_jobs))[0]
+        (answers,) = await to_thread.run_sync(lists_job(follower.live, [request]), limiter=self._long_jobs)
+        self.meter.count(request, answers, self.live.position)
+        return answers
 
     async def _answer_in_turn(self, request: ListRequest) -> list[Answer]:
         """For pages that different models answer. No item comes twice."""
@@ -168,7 +165,12 @@ class Service:
 
     async def _answer_batch(self, follower: Follower, requests: list[ListRequest]) -> list[Result]:
         await follower.refresh([request.user for request in requests])
-        return await self._scoring.answers(follower.live, requests)
+        results = await self._scoring.answers(follower.live, requests)
+        # In one loop this takes a fraction of the time that it would between the sending of answers.
+        for request, answers in zip(requests, results, strict=True):
+            if not isinstance(answers, Exception):
+                self.meter.count(request, answers, self.live.position)
+        return results
 
     def _follower_for(self, request: ListRequest) -> Follower:
         file = request.pages[0].model_file
