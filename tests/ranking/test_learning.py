@@ -4,7 +4,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.metrics import ndcg_score
 
 from recblend.kernels.ranking import add_standardised, compress
-from recblend.ranking.fitting import Problem, Sample, fit_ranker
+from recblend.ranking.fitting import Networks, Problem, Sample, fit_ranker
 from recblend.ranking.learning import learn_blend
 from recblend.ranking.ranker import Head, Ranker
 from recblend.ranking.training_set import Lists, TrainingSet
@@ -31,7 +31,7 @@ def problem(name, lists, prior=ZEROS, fixed=ZEROS):
 
 
 def fitted(*problems):
-    return fit_ranker(NAMES, problems, n_parts=2, units=16, rng=np.random.default_rng(0))
+    return fit_ranker(NAMES, problems, Networks(2, 16, 900), np.random.default_rng(0))
 
 
 def loss(scores, lists):
@@ -73,7 +73,9 @@ def test_quality_is_measured_on_lists_that_were_not_learned_from():
     rng = np.random.default_rng(0)
     noise = noise._replace(features=rng.standard_normal((300, 200, LENGTH), np.float32))
     nothing = np.zeros(200, np.float32)
-    ranker, qualities = fit_ranker(list(map(str, range(200))), [problem("x", noise, nothing, nothing)], 2, 16, rng)
+    ranker, qualities = fit_ranker(
+        list(map(str, range(200))), [problem("x", noise, nothing, nothing)], Networks(2, 16, 900), rng
+    )
     by_chance = (1 / np.log2(np.arange(2, 12))).sum() / LENGTH
     assert qualities["x"].ranker == pytest.approx(by_chance, abs=0.05) and qualities["x"].lists == 300
     assert noise.ndcg(ranker.score("x", noise.features)).mean() > by_chance + 0.15

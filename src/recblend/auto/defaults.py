@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from recblend.ranking.fitting import Networks
+
 EffortName = Literal["low", "normal", "high"]
 
 
@@ -9,17 +11,18 @@ class Effort(NamedTuple):
     fold_budget: float  # in events; small data needs many validation folds, and can pay for them
     most_folds: int
     lists: float  # multiplies the setting of that name
-    parts: int  # of the lists, each of which one network leaves out
-    units: int  # of each network; 0 for a linear blend alone
+    networks: Networks
     rating_budget: float  # see `factorisation_for`
     most_sweeps: int  # of that factorisation
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "low": Effort(fold_budget=0, most_folds=1, lists=0.25, parts=2, units=0, rating_budget=0, most_sweeps=0),
-    "normal": Effort(fold_budget=1.3e6, most_folds=8, lists=1, parts=2, units=32, rating_budget=2.4e6, most_sweeps=50),
-    "high": Effort(fold_budget=8e6, most_folds=16, lists=4, parts=4, units=48, rating_budget=9e6, most_sweeps=150),
+    "low": Effort(0, most_folds=1, lists=0.25, networks=Networks(2, 0, 0), rating_budget=0, most_sweeps=0),
+    "normal": Effort(1.3e6, most_folds=8, lists=1, networks=Networks(2, 32, 900), rating_budget=2.4e6, most_sweeps=50),
+    "high": Effort(8e6, most_folds=16, lists=4, networks=Networks(4, 48, 8000), rating_budget=9e6, most_sweeps=150),
 }
+# On the splits `next` and `random` the network gains most, and goes on gaining with more of these.
+THOROUGH_NETWORKS = Networks(count=4, units=32, steps=2500)
 
 # Sizes past which what costs most for the least gain is left out.
 MOST_EVENTS_OF_SMALL_DATA = 1_500_000

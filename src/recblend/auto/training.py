@@ -92,7 +92,7 @@ class Training:
         problems = [
             self._problem(scenario, pipeline, samples.get(scenario, [])) for scenario in dict.fromkeys(scenarios)
         ]
-        return fit_ranker(names, problems, effort.parts, effort.units, self.data.rng(*b"ranker"))
+        return fit_ranker(names, problems, effort.networks, self.data.rng(*b"ranker"))
 
     def _samples(self, scenario: Scenario, fold: Fold, pipeline: Pipeline) -> list[Sample]:
         n_folds, rng = self.profile.n_folds, fold.rng(scenario.name)
@@ -124,7 +124,7 @@ class Training:
 
     def _groups(self, users: Ints, fold: int, n_folds: int) -> Ints:
         """The lists of one fold share the fortunes of its items, so a ranker is checked on other folds if it can be."""
-        return np.full(len(users), fold, np.int32) if n_folds >= self.profile.effort.parts else users
+        return np.full(len(users), fold, np.int32) if n_folds >= self.profile.effort.networks.count else users
 
     def _options(self, pipeline: Pipeline, baseline: Scorer, shares: int, rng: np.random.Generator) -> dict[str, Any]:
         n_measured, seed = defaults.LISTS_MEASURED // shares, int(rng.integers(2**31))

@@ -37,6 +37,12 @@ class Problem:
     shrinkage: float = 0.0  # the share of the prior that is added to the learned weights
 
 
+class Networks(NamedTuple):
+    count: int  # Each leaves out its own part of the lists.
+    units: int  # of each; 0 for linear blends alone
+    steps: int  # of training, about
+
+
 class Quality(NamedTuple):
     """NDCG@10 on lists that the ranker did not learn from."""
 
@@ -75,9 +81,10 @@ class _Fit(NamedTuple):
 
 
 def fit_ranker(
-    features: Sequence[str], problems: Sequence[Problem], n_parts: int, units: int, rng: np.random.Generator
+    features: Sequence[str], problems: Sequence[Problem], networks: Networks, rng: np.random.Generator
 ) -> tuple[Ranker, dict[str, Quality]]:
-    """Each of `n_parts` networks has `units` units. A scenario with too few lists gets its prior, and no quality."""
+    """A scenario with too few lists gets its prior, and no quality."""
+    n_parts, units, steps = networks
     learnable = [data for data in run_each(lambda one: _prepared(one, n_parts), problems) if data is not None]
     networked = [data for data in learnable if units and sum(map(len, data.parts)) >= FEWEST_LISTS_FOR_NETWORK]
     scales, seeds = _scales(networked), rng.integers(2**31, size=n_parts).tolist()
@@ -92,7 +99,7 @@ def fit_ranker(
         if not tasks:
             return _Fit(blends, np.zeros((len(features), 0), np.float32), {})
         shape, own_rng = (len(features), units), np.random.default_rng(seeds[part])
-        inward, corrections = learn_network(list(tasks.values()), shape, own_rng)
+        inward, corrections = learn_network(list(tasks.values()), shape, steps, own_rng)
         return _Fit(blends, inward, dict(zip(tasks, corrections, strict=True)))
 
     fits = run_blocks(lambda part, _: fit_without(part), n_parts, 1, "Fitting the ranker")

@@ -13,7 +13,7 @@ from recblend.ranking.training_set import TrainingSet
 RIDGE, NEWTON_STEPS = 40.0, 8
 ROWS_A_BATCH, MOST_LISTS_A_BATCH = 1600, 32
 RATE, DECAY = 0.01, 0.2
-STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 900, 3, 8  # Fewer lists are gone through more often.
+FEWEST_EPOCHS, MOST_EPOCHS = 3, 12
 WARM_UP = 20  # steps
 
 
@@ -80,7 +80,7 @@ class _Adam:
 
 
 def learn_network(
-    tasks: Sequence[Task], shape: tuple[int, int], rng: np.random.Generator
+    tasks: Sequence[Task], shape: tuple[int, int], steps: int, rng: np.random.Generator
 ) -> tuple[Floats, list[Correction]]:
     """The first layer, which the tasks share, and what is particular to each. `shape` is features by units."""
     units, widest = shape[1], max(len(task.columns) for task in tasks)
@@ -91,7 +91,7 @@ def learn_network(
     batches = [(number, *batch) for number, task in enumerate(tasks) for batch in _batches(task, rng)]
     # A feature that is the same throughout each list has a slope of rounding errors, which Adam would follow.
     varies = [_varies_within_lists(task.examples) for task in tasks]
-    epochs = int(np.clip(round(STEPS / len(batches)), FEWEST_EPOCHS, MOST_EPOCHS))
+    epochs = int(np.clip(round(steps / len(batches)), FEWEST_EPOCHS, MOST_EPOCHS))
     order = np.concatenate([rng.permutation(len(batches)) for _ in range(epochs)]).tolist()
     for step, place in enumerate(order, 1):
         number, batch, start = batches[place]
