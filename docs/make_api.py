@@ -5,7 +5,7 @@ from annotationlib import Format, call_evaluate_function
 from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeAliasType
+from typing import Any, TypeAliasType, get_origin
 
 import recblend as rb
 from recblend.data import aliases
@@ -60,10 +60,30 @@ def reference() -> str:
 
 
 def stub() -> str:
+    imports, classes = ["from collections import abc", "from typing import Any", ""], []
     exported = {name: getattr(rb, name) for name in rb.__all__}
     homes = {name: getattr(one, "__module__", None) or one.__package__ for name, one in exported.items()}
-    imports = sorted(f"from {home} import {name} as {name}" for name, home in homes.items())
-    return "\n".join(["# Written by docs/make_api.py.", *imports, "", "__version__: str", ""])
+    for name in sorted(exported, key=lambda name: (homes[name], name)):
+        if _takes_lists(exported[name]):
+            imports.append(f"from {homes[name]} import {name} as _{name}")
+            classes += _with_lists(exported[name])
+        else:
+            imports.append(f"from {homes[name]} import {name} as {name}")
+    return "\n".join(["# Written by docs/make_api.py.", *imports, "", "__version__: str", *classes, ""])
+
+
+def _takes_lists(kind: Any) -> bool:
+    is_model = isinstance(kind, type) and issubclass(kind, rb.Model)
+    return is_model and any(get_origin(one.type) is tuple for one in fields(kind))
+
+
+def _with_lists(kind: type[rb.Model]) -> Iterator[str]:
+    """A model keeps its lists as tuples, so its own annotations would refuse the lists that it takes."""
+    yield from ("", f"class {kind.__name__}(_{kind.__name__}):", "    def __init__(", "        self,")
+    for one in fields(kind):
+        plain = one.type.__name__ if one.type in (int, float, bool) else "Any"
+        yield f"        {one.name}: {'abc.Sequence[Any]' if get_origin(one.type) is tuple else plain} = ...,"
+    yield "    ) -> None: ..."
 
 
 def _entry(entry: Any, members: list[str]) -> Iterator[str]:

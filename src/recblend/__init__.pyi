@@ -1,5 +1,8 @@
 # Written by docs/make_api.py.
-from recblend.auto.model import Auto as Auto
+from collections import abc
+from typing import Any
+
+from recblend.auto.model import Auto as _Auto
 from recblend.cluster.facade import Cluster as Cluster
 from recblend.data.dataset import Dataset as Dataset
 from recblend.data.loading import load as load
@@ -14,13 +17,13 @@ from recblend.errors import SettingError as SettingError
 from recblend.evaluation import metrics as metrics
 from recblend.hybrids.cascade import Cascade as Cascade
 from recblend.hybrids.meta_level import MetaLevel as MetaLevel
-from recblend.hybrids.mixed import Mixed as Mixed
+from recblend.hybrids.mixed import Mixed as _Mixed
 from recblend.hybrids.switching import Switching as Switching
 from recblend.hybrids.two_step import TwoStep as TwoStep
-from recblend.hybrids.weighted import Weighted as Weighted
+from recblend.hybrids.weighted import Weighted as _Weighted
 from recblend.models.als import ALS as ALS
 from recblend.models.bias import Bias as Bias
-from recblend.models.content import Content as Content
+from recblend.models.content import Content as _Content
 from recblend.models.content_ridge import ContentRidge as ContentRidge
 from recblend.models.ease import EASE as EASE
 from recblend.models.fm import FM as FM
@@ -47,3 +50,42 @@ from recblend.workflows.evaluating import evaluate as evaluate
 from recblend.workflows.tuning import tune as tune
 
 __version__: str
+
+class Auto(_Auto):
+    def __init__(
+        self,
+        shortlist: int = ...,
+        lists: int = ...,
+        members: abc.Sequence[Any] = ...,
+        effort: Any = ...,
+        focus: float = ...,
+        features: abc.Sequence[Any] = ...,
+    ) -> None: ...
+
+class Mixed(_Mixed):
+    def __init__(
+        self,
+        members: abc.Sequence[Any] = ...,
+        places: int = ...,
+    ) -> None: ...
+
+class Weighted(_Weighted):
+    def __init__(
+        self,
+        members: abc.Sequence[Any] = ...,
+        normalise: Any = ...,
+        user_ramp: float = ...,
+        item_ramp: float = ...,
+        learn: bool = ...,
+        learn_ramps: bool = ...,
+    ) -> None: ...
+
+class Content(_Content):
+    def __init__(
+        self,
+        mode: Any = ...,
+        columns: abc.Sequence[Any] = ...,
+        numbers: bool = ...,
+        balanced: bool = ...,
+        values: Any = ...,
+    ) -> None: ...

@@ -27,9 +27,10 @@ type Id = str | int | np.integer
 # A mapping is invariant in its keys, so `Mapping[Id, V]` alone would refuse a `dict[int, V]`.
 type ById[V] = Mapping[str, V] | Mapping[int, V] | Mapping[Id, V]
 
-type Rows = Sequence[Mapping[str, object]] | Sequence[Sequence[object]]
-type TableLike = str | PathLike[str] | Query | Frame | SparseMatrix | ById[object] | Rows
-type TablesLike = TableLike | Sequence[TableLike]
+type Source = str | PathLike[str] | Query | Frame | SparseMatrix | ById[object]
+type Row = Mapping[str, object] | Sequence[object]
+type TableLike = Source | Sequence[Row]
+type TablesLike = Source | Sequence[Source | Row]
 type IdsLike = Id | Iterable[Id] | PathLike[str] | Query | Frame
 type HistoryLike = Iterable[Id] | ById[float] | TableLike
 type ContextLike = IdsLike | TableLike
