@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from recblend.arrays import Doubles, Flags, Ints
+from recblend.arrays import Doubles, Flags, Ints, Longs
 from recblend.demo.shop import AISLES, BRANDS, USUAL_PRICES
 
 DAY = 86_400
@@ -72,7 +72,7 @@ class Shoppers:
         return pl.concat(self.browsing(len(self.activity) // 2, items, time, rng) for time in times)
 
 
-def _products(aisles: Ints, brands: Ints, rng: np.random.Generator) -> pl.DataFrame:
+def _products(aisles: Longs, brands: Longs, rng: np.random.Generator) -> pl.DataFrame:
     names, kinds = list(AISLES), rng.integers(len(USUAL_PRICES), size=len(aisles))
     return pl.DataFrame(
         {

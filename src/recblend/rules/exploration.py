@@ -6,6 +6,7 @@ draw from that is weighted by how like the user's latest items it is, since no m
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -84,10 +85,10 @@ class Explorer:
         is_gone = (ranked.items < 0) | _are_among(ranked.items, _rows(picks))
         first_place = places - np.count_nonzero(picks >= 0, axis=1, keepdims=True)
         keys = np.hstack([np.where(is_gone, np.inf, np.arange(depth)), np.where(picks < 0, np.inf, first_place - 0.5)])
-        on_trial = picks, np.float32(0), False, np.int32(0), np.int32(EXPLORATION)
-        joined = (
+        on_trial: tuple[Any, ...] = picks, np.float32(0), False, np.int32(0), np.int32(EXPLORATION)
+        joined: list[Any] = [
             np.hstack([own, np.broadcast_to(new, picks.shape)]) for own, new in zip(ranked, on_trial, strict=True)
-        )
+        ]
         return _sorted(Arranged(*joined), keys)
 
     def _picks(self, trials: Trials, queries: Queries, listed: Histories, places: int) -> Ints:
@@ -145,4 +146,5 @@ def _sorted(lists: Arranged, keys: Doubles) -> Arranged:
     """Each row by rising key. An infinite key takes its item out."""
     rows, order = np.arange(len(keys))[:, None], keys.argsort(axis=1, kind="stable")
     lists = lists._replace(items=np.where(np.isinf(keys), np.int32(-1), lists.items))
-    return Arranged(*(array[rows, order] for array in lists))
+    arrays: list[Any] = [array[rows, order] for array in lists]
+    return Arranged(*arrays)

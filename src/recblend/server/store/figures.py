@@ -54,7 +54,7 @@ def ignored_by(connection: sql.Connection, user: str | None, session: str | None
     return {item: count for item, count in connection.execute(query, values) if count}
 
 
-def _ignored(*is_owners: Any) -> sql.Select[Any]:
+def _ignored(*is_owners: Any) -> sql.Select[str, int]:
     column = CHANGES.c
     is_impression = sql.and_(column.weight == 0, column.rating.is_(None))
     query = sql.select(column.item, sql.func.count().filter(is_impression))
