@@ -52,6 +52,27 @@ def test_workers_share_a_model_and_swap_it_under_load(files, clicked, tmp_path):
         until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
 
 
+def test_a_worker_that_restarts_while_the_config_is_bad_takes_the_last_good_one(clicked, tmp_path):
+    config = tmp_path / "shop.toml"
+    config.write_text("[placements.short]\nk = 2\n")
+    with launched(tmp_path, "serve", clicked, "--port", 0, "--workers", 2, "--config", config) as client:
+
+        def workers():
+            children = psutil.Process(client.process.pid).children()
+            return [child for child in children if any(one.status == "LISTEN" for one in child.net_connections())]
+
+        def length():
+            return len(ok(client.get("/v1/users/1/recommendations?placement=short", headers=ALONE))["items"])
+
+        config.write_text("[placements.short]\nk = 3\n")
+        until(lambda: length() == 3)
+        config.write_text("[placements.short")
+        for worker in workers():
+            worker.kill()
+        assert length() == 3
+        assert "Starting with the old config" in client.log()
+
+
 def test_a_killed_server_keeps_its_events_and_a_stopped_one_finishes_its_requests(clicked, tmp_path):
     with launched(tmp_path, "serve", clicked, "--port", 0) as client:
         ok(post(client, {"user": "u", "item": 101}))

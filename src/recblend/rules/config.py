@@ -69,10 +69,13 @@ class Config:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Config:
+        return cls.parse(config_bytes(path), path)
+
+    @classmethod
+    def parse(cls, content: bytes, path: str | os.PathLike[str]) -> Config:
+        """From what the file at `path` holds, or once held."""
         try:
-            table = tomllib.loads(Path(path).read_text("utf-8-sig"))
-        except OSError as error:
-            raise SettingError(f"Cannot read {path}: {error.strerror}.") from error
+            table = tomllib.loads(content.decode("utf-8-sig"))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
             raise SettingError(f"{path} is not valid TOML in UTF-8: {error}.") from error
         with _errors_named(str(path)):
@@ -120,6 +123,13 @@ class Config:
                         check_rules(variant.rules, data)
         with _errors_named("measuring"):
             self.measuring.check(data)
+
+
+def config_bytes(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise SettingError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _placement(name: str, settings: Any) -> PlacementSpec:

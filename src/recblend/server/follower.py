@@ -33,13 +33,19 @@ class Follower:
     _items_checked_to: int  # no item has changed between `item_position` and this one
 
     def __init__(
-        self, model: Path, store: Store, config: Path | None, health: StoreHealth, prepare: Prepare | None = None
+        self,
+        model: Path,
+        store: Store,
+        config: Path | None,
+        health: StoreHealth,
+        prepare: Prepare | None = None,
+        last_good_config: Path | None = None,
     ) -> None:
         self._store, self._health = store, health
         self._model, self._stamp = model, stamp_of(model)
         self._is_model_refused = False
         self._use(self._start())
-        self.config = ConfigFile(config, self.live.data, prepare)
+        self.config = ConfigFile(config, self.live.data, prepare, last_good_config)
         self.own_puts: set[int] = set()  # not acknowledged yet, so that nobody need wait for them
         self._recent_pages: dict[Page, None] = {}
         self._moving = asyncio.Lock()  # held while items are taken in, so that a fold or a swap loses none

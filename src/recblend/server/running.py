@@ -126,7 +126,8 @@ def _worker(options: Options, model: Path, writes_fail: Any) -> Any:
         if parent is not None:
             threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
         store, cores = Store(options.store or default_store(options.model)), max(usable_cores() // options.workers, 1)
-        app = application(Service(model, store, cores, options.config, writes_fail), options.key, options.model)
+        service = Service(model, store, cores, options.config, writes_fail, model.with_name("last-good.toml"))
+        app = application(service, options.key, options.model)
     except Exception as error:
         if parent is None:
             raise

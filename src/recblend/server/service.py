@@ -40,11 +40,17 @@ SESSION_EVENTS = 500  # the latest so many of a session count
 
 class Service:
     def __init__(
-        self, model: Path, store: Store, cores: int = 1, config: Path | None = None, writes_fail: Any = None
+        self,
+        model: Path,
+        store: Store,
+        cores: int = 1,
+        config: Path | None = None,
+        writes_fail: Any = None,
+        last_good_config: Path | None = None,
     ) -> None:
         self.store, self.health = store, StoreHealth(store, writes_fail)
         self._variants, self._trials = VariantModels(store, self.health), TrialReader(store)
-        self.follower = Follower(model, store, config, self.health, self._variants.load)
+        self.follower = Follower(model, store, config, self.health, self._variants.load, last_good_config)
         self.meter = Meter(store, self.health)
         self._impressions = Batcher(self._read_impressions, LISTS_A_BATCH)
         self._lists = Batcher(self._answer_all, LISTS_A_BATCH)
