@@ -27,7 +27,7 @@ def in_process(model, store, key=None, config=None):
 def launched(folder, *arguments, **variables):
     """Runs the real command. The client has its `process`, and `log` to read its standard error."""
     log = folder / f"log-{time.monotonic_ns()}"
-    clean = {name: value for name, value in os.environ.items() if not name.startswith("RECBLEND_")}
+    clean = {name: value for name, value in os.environ.items() if name not in ("RECBLEND_STORE", "RECBLEND_API_KEY")}
     with log.open("w") as file:
         command = [sys.executable, "-m", "recblend", *map(str, arguments)]
         process = subprocess.Popen(command, stderr=file, env=clean | {"TMPDIR": str(folder)} | variables)

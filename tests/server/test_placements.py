@@ -10,6 +10,7 @@ import recblend as rb
 from recblend.rules import Config
 from recblend.server import list_messages
 from recblend.server.list_requests import ListRequest
+from recblend.server.training import load_with_store
 
 RULES = {"filter": "price < 35 AND stock > 0", "boost": {"price > 20": 1.5}, "pin": {"p7": 2}, "at_most": {"brand": 2}}
 CASES = [
@@ -62,6 +63,20 @@ def test_unknown_items_are_named_and_mistakes_refused(shop_client):
     for cause, body in mistakes.items():
         response = shop_client.post("/v1/recommendations", json=body)
         assert (response.status_code, cause in response.json()["detail"]) == (422, True), response.text
+
+
+def test_rerank_drops_a_deleted_item_until_it_is_put_again(shop_client, shop, sqlite):
+    def reranked(*items):
+        return sorted(listed(shop_client, "u1", placement="rerank", context=items))
+
+    for item in "p2", "never-seen":
+        ok(shop_client.delete(f"/v1/items/{item}"))
+    assert reranked("p1", "p2", "never-seen", "x") == ["p1", "x"]
+    assert reranked("p2") == []
+    retrained = rb.train(load_with_store(sqlite, shop / "log.csv", shop / "items.csv"), "popular")
+    assert retrained.recommend(["u1"], placement="rerank", context=["p1", "p2"])["item"].to_list() == ["p1"]
+    ok(shop_client.put("/v1/items/p2", json={"price": 1}))
+    assert reranked("p1", "p2") == ["p1", "p2"]
 
 
 @pytest.mark.parametrize("paging", ["cursor", "offset"])

@@ -168,10 +168,16 @@ class Dataset(Record):
     @cached_property
     def available(self) -> Flags | None:
         """The items that may be listed; None for all. Do not write to it."""
-        if self.mark is None or not len(self.mark.withdrawn):
+        if self.undeleted is None:
             return None if self.catalogued is None or self.catalogued.all() else self.catalogued
-        is_kept = self.mark.withdrawn.find(self.items.values) < 0
-        return is_kept if self.catalogued is None else is_kept & self.catalogued
+        return self.undeleted if self.catalogued is None else self.undeleted & self.catalogued
+
+    @cached_property
+    def undeleted(self) -> Flags | None:
+        """The items that the store has not deleted; None for all. Do not write to it."""
+        if self.mark is None or not len(self.mark.withdrawn):
+            return None
+        return self.mark.withdrawn.find(self.items.values) < 0
 
     @cached_property
     def debuts(self) -> Histories:

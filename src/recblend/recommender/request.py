@@ -138,7 +138,7 @@ class Request:
             who.histories,
             data.feedback,
             attributes=data.attributes.features.take(self.users) if data.attributes.has_content else None,
-            allowed=None if kind == "rerank" else available,  # The caller has said what exists.
+            allowed=data.undeleted if kind == "rerank" else available,  # The caller may know of a newer catalogue.
             include_seen=self._includes_seen(data),
             placement=kind,
             context=context,

@@ -19,7 +19,7 @@ class UnknownItemError(DataError):
 def position_of(live: Live, item: str) -> int:
     """One that is only out of the catalogue may still have a page."""
     (position,) = live.data.items.find([item]).tolist()
-    if position < 0 or live.is_deleted(item):
+    if position < 0 or not live.without_deleted([item]):
         raise UnknownItemError(f"There is no item {item!r}.")
     return int(position)
 

@@ -38,6 +38,7 @@ def lists_job(live: Live, asked: Sequence[ListRequest]) -> Job:
     users = [one.user for one in asked]
     positions = live.positions(users)
     posted = live.events(users, positions) if live.has_events_on_top(users) else None
+    asked = [_without_deleted_items(live, one) for one in asked]
 
     def answer() -> list[list[Answer]]:
         who = _who(served, asked, positions, posted, now)
@@ -55,6 +56,19 @@ def lists_job(live: Live, asked: Sequence[ListRequest]) -> Job:
         return answers
 
     return answer
+
+
+def _without_deleted_items(live: Live, request: ListRequest) -> ListRequest:
+    """`rerank` lists whatever it is given, even what the model does not know, so these are taken out before."""
+    if all(page.spec.kind != "rerank" for page in request.pages):
+        return request
+    pages = [
+        replace(page, context=live.without_deleted(page.context))
+        if page.context and page.spec.kind == "rerank"
+        else page
+        for page in request.pages
+    ]
+    return request._replace(pages=tuple(pages))
 
 
 def _who(

@@ -135,8 +135,9 @@ class Live:
         features = attributes.features.take(positions) if attributes.has_content else None
         return Queries.of_events(self.data, self.events(users, positions), features)
 
-    def is_deleted(self, item: str) -> bool:
-        return item in self._deleted_items or bool(self.served.withdrawn.find([item])[0] >= 0)
+    def without_deleted(self, items: Sequence[str]) -> tuple[str, ...]:
+        pairs = zip(items, self.served.withdrawn.find(list(items)).tolist(), strict=True)
+        return tuple(item for item, withdrawn_at in pairs if withdrawn_at < 0 and item not in self._deleted_items)
 
 
 def count_due(changes: Sequence[Change]) -> int:
