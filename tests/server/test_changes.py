@@ -187,4 +187,4 @@ def test_every_model_takes_every_kind_of_change(name, tmp_path, sqlite):
         ok(client.put("/v1/items/900", json={"title": "The ghost fog", "genres": "Horror"}))
         everything = listed(client, 1, k=100, explain=True)
         assert 900 in everything and not {first, second} & set(everything)
-        assert listed(client, 2) == listed(client, "stranger")
+        assert listed(client, 2) == listed(client, "unknown-user")

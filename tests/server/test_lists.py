@@ -29,7 +29,7 @@ CASES = [
     {"user": 3, "only": []},
     {"user": 4, "include_seen": True, "diversity": 0.6},
     {"user": 5, "k": 1000},
-    {"user": "stranger"},
+    {"user": "unknown-user"},
     {"history": [101, 105]},
     {"history": {"101": 5, "102": 1}},
 ]

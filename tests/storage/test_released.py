@@ -1,4 +1,4 @@
-"""What releases have stored. Users' files hold the same, so mend the code and never these records."""
+"""What releases have stored. Users' files hold the same, so fix the code and never these records."""
 
 import json
 import lzma

@@ -1,4 +1,4 @@
-"""Keeps a crawler, or a shared account, from costing and teaching more than any real user does."""
+"""Keeps a crawler, or a shared account, from costing or counting more in training than any real user."""
 
 from dataclasses import replace
 

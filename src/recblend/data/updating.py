@@ -140,7 +140,7 @@ def _catalogued(data: Dataset, items: Ids, facts: Sequence[Facts]) -> Flags | No
 
 
 def _are_nothing(data: Dataset, events: Events) -> Flags:
-    """An event of weight 0, such as an impression, teaches nothing and hides nothing. Nor does a 0 off the scale."""
+    """An event of weight 0, such as an impression, neither trains nor hides. Nor does a 0 off the scale."""
     if events.values is None:
         return np.zeros(len(events.items), np.bool_)
     if events.has_ratings:

@@ -39,7 +39,7 @@ class StoreHealth:
             _log("The store takes writes again.", "Writes are refused.", error)
 
     async def check(self) -> None:
-        """Notices a moved file and a mended store without waiting for a client's write."""
+        """Notices a moved file and a store that works again without waiting for a client's write."""
         database = self._store.database
         try:
             database.check_file()

@@ -64,7 +64,7 @@ def evaluate(
       `steps` updates, and asks them before each.
     - `placement`: a built-in one, "audience", or one that the file `config` names.
     - `k`, `metric`: the lengths of list that are measured, and the metric that decides which model is best.
-    - `test`: your own test data. Nothing is then cut, and all of `data` trains.
+    - `test`: your own test data. Nothing is then held out, and all of `data` trains.
     - `answers`: tables of lists or predictions that other tools made, by name.
     - `map`: runs the folds, as the built-in `map` does.
     """

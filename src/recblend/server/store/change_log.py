@@ -40,7 +40,7 @@ class Store:
         self.database = Database(Address.of(address))
         self.name, self.file = self.database.name, self.database.file
         self._narrow_encoding: str | None = None
-        self._asking_latest = threading.Lock()
+        self._latest_lock = threading.Lock()
         try:
             self._open(create)
         except RecblendError:
@@ -80,7 +80,7 @@ class Store:
 
     def latest(self) -> int:
         """The last position, for those who ask before every answer."""
-        with self._asking_latest:
+        with self._latest_lock:
             return self.database.quick_number(LATEST)
 
     def changes(self, after: int, kinds: Sequence[Kind] | None = None) -> Iterator[list[Change]]:
