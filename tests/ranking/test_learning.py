@@ -103,9 +103,11 @@ def test_scores_follow_the_formula_and_credits_leave_a_constant(width):
     centres, weights, scales, biases, outward, inward, features = (
         rng.standard_normal(one, np.float32) for one in shapes
     )
-    ranker = Ranker(NAMES, inward, (Head("x", centres, weights, scales, biases, outward, 0.5),))
+    ranker = Ranker(
+        NAMES, inward, (Head("x", centres, weights, scales, np.array([-ONES, 2 * ONES]), biases, outward, 0.5),)
+    )
     centred = features.transpose(0, 2, 1) - centres
-    expected = centred @ weights + np.maximum(centred * scales @ inward + biases, 0) @ outward + 0.5
+    expected = centred @ weights + np.maximum((centred * scales).clip(-1, 2) @ inward + biases, 0) @ outward + 0.5
     np.testing.assert_allclose(ranker.score("x", features), expected, atol=1e-4)
     assert np.ptp(expected[0] - ranker.credits("x", features[0]).sum(axis=0)) < 1e-4
 

@@ -32,6 +32,7 @@ from recblend.scoring.queries import Weighting
 View = Callable[[Dataset], Dataset]
 
 FEWEST_EVENTS_IN_HEAD = 6
+FLAT_POPULARITY = 0.06  # of the users
 CATEGORY_KINDS = ("category", "list", "flag")
 LATEST = Weighting("seen", 3)
 IN_A_SESSION = ("visitor", "session", "session, with repeats")
@@ -123,7 +124,10 @@ def _table(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
     yield collaborative("slim, likes", slim, weight=1.0, needs=("ratings",), asked_with=Weighting("liked"))
     yield collaborative("slim, latest events", slim, weight=1.0, needs=ordered, asked_with=LATEST, scenarios=now)
     yield collaborative("rp3", RP3(100, alpha=0.75, beta=0.15), weight=0.5)
-    yield collaborative("als", ALS(96, sweeps) if profile.has(["effort"]) else SMALL_ALS, weight=1.5)
+    # Where even the most popular item reaches few users, the usual penalty wipes out most of what there is to learn.
+    is_flat = counts.max(initial=0) < FLAT_POPULARITY * np.count_nonzero(data.histories.lengths)
+    low_penalty = ALS().penalty(int(counts.max(initial=0))) / 2 if is_flat else None
+    yield collaborative("als", ALS(96, sweeps, low_penalty) if profile.has(["effort"]) else SMALL_ALS, weight=1.5)
     yield collaborative("likelihood-knn", LikelihoodKNN(), weight=1.0, needs=("few users", "few events"), scenarios=now)
     if profile.has(["ratings"]):
         yield collaborative("predicted rating", quick_rating_model(data, profile))
@@ -133,7 +137,7 @@ def _table(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
     ease = EASE(3 * penalty, damping=0.3)
     ease = ease if data.n_users <= head / 2 else replace(ease, regularization=penalty, head=head, neighbours=300)
     yield collaborative("ease", ease, weight=1.0, needs=thorough, asked_with=Weighting("liked"))
-    yield collaborative("als, confident", ALS(48, sweeps, alpha=40), needs=thorough)
+    yield collaborative("als, confident", ALS(96 if is_flat else 48, sweeps, low_penalty, alpha=40), needs=thorough)
     by_runs = Weighting("seen", 3 * is_ordered)
     yield collaborative("als, by runs", ALS(64, sweeps), needs=("thorough", "times"), view=by_run, asked_with=by_runs)
 

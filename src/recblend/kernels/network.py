@@ -11,9 +11,16 @@ UNITS_AT_ONCE = 8
 
 @kernel
 def forward(
-    features: Floats, centres: Floats, weights: Floats, scales: Floats, inward: Floats, biases: Floats, outward: Floats
+    features: Floats,
+    centres: Floats,
+    weights: Floats,
+    scales: Floats,
+    limits: Floats,
+    inward: Floats,
+    biases: Floats,
+    outward: Floats,
 ) -> Floats:
-    """`weights @ x + outward @ relu(inward.T @ (scales * x) + biases)`, where x is each item's centred features.
+    """`weights @ x + outward @ relu(inward.T @ clip(scales * x, *limits) + biases)`, where x is each item's centred features.
 
     `features` is queries by features by items. The number of units is a multiple of UNITS_AT_ONCE.
     """
@@ -30,9 +37,10 @@ def forward(
         for feature in range(count):
             row, scaled = features[query, feature], inputs[feature]
             centre, weight, scale = centres[feature], weights[feature], scales[feature]
+            low, high = limits[0, feature], limits[1, feature]
             for place in range(width if weight != 0 or scale != 0 else 0):
                 totals[place] += weight * (row[place] - centre)
-                scaled[place] = scale * (row[place] - centre)
+                scaled[place] = min(max(scale * (row[place] - centre), low), high)
         for at in range(0, span, LANES):
             total = load(totals, at)
             for unit in range(0, len(biases), UNITS_AT_ONCE):

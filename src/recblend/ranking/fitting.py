@@ -59,6 +59,7 @@ class _Data(NamedTuple):
     parts: list[TrainingSet]  # with centred features
     columns: Ints  # the places of those features among all
     centres: Floats  # of all features
+    ranges: Floats  # the lowest and the highest of all features, less the centres
     spreads: Floats  # of the columns; 0 for one that is not to be learned
 
     def without(self, part: int) -> TrainingSet:
@@ -124,6 +125,7 @@ def _prepared(problem: Problem, n_parts: int) -> _Data | None:
     step = 1 + sum(len(one.labels) for one in found) // ROWS_FOR_SPREADS
     some = np.concatenate([one.features[::step] for one in found])
     centres, spreads = some.mean(axis=0, dtype=np.float64).astype(np.float32), some.std(axis=0, dtype=np.float64)
+    ranges = np.array([some.min(axis=0), some.max(axis=0)]) - centres
     columns = _places(spreads > SMALLEST_SPREAD)
     # So that a like counts 1 on average, whatever the lengths of the lists.
     unit = np.float32(sum(one.labels.sum() for one in found) / sum(one.masses.sum() for one in found))
@@ -135,7 +137,7 @@ def _prepared(problem: Problem, n_parts: int) -> _Data | None:
         parts.append(TrainingSet.joined(own))
     if not len(columns) or not all(map(len, parts)):
         return None
-    return _Data(problem, parts, columns, centres, (spreads * problem.learnable)[columns].astype(np.float32))
+    return _Data(problem, parts, columns, centres, ranges, (spreads * problem.learnable)[columns].astype(np.float32))
 
 
 def _scales(networked: Sequence[_Data]) -> dict[Problem, Floats]:
@@ -163,6 +165,7 @@ def _heads(data: _Data, fits: Sequence[_Fit], scales: Floats) -> list[Head]:
             centres=data.centres,
             weights=data.among_all(fit.blends[problem] + share * weights * scales, problem.prior) + added,
             scales=data.among_all(scales * (share > 0)),
+            limits=data.ranges * data.among_all(scales),
             biases=biases.copy(),
             outward=share * outward,
         )
@@ -181,7 +184,9 @@ def _mean(heads: Sequence[Head]) -> Head:
 
 def _untrained_head(problem: Problem, units: int) -> Head:
     zeros, no_units = np.zeros_like(problem.prior), np.zeros(units, np.float32)
-    return Head(problem.scenario, zeros, problem.prior + problem.fixed, zeros, no_units, no_units)
+    return Head(
+        problem.scenario, zeros, problem.prior + problem.fixed, zeros, np.array([zeros, zeros]), no_units, no_units
+    )
 
 
 def _measured(problem: Problem, rankers: Sequence[Ranker]) -> tuple[Quality, float]:

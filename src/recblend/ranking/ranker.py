@@ -19,6 +19,7 @@ class Head(Record):
     centres: Annotated[Floats, "features"]
     weights: Annotated[Floats, "features"]
     scales: Annotated[Floats, "features"]  # of the network's inputs; 0 for one that it must not see
+    limits: Annotated[Floats, "two features"]  # the range of those inputs in training, which it is held to
     biases: Annotated[Floats, "units"]
     outward: Annotated[Floats, "units"]
     bias: float = 0.0
@@ -42,7 +43,9 @@ class Ranker(Record):
     def score(self, scenario: str, features: Floats) -> Floats:
         """From queries by features by items."""
         head = self.scenarios[scenario]
-        scores = forward(features, head.centres, head.weights, head.scales, self.inward, head.biases, head.outward)
+        scores = forward(
+            features, head.centres, head.weights, head.scales, head.limits, self.inward, head.biases, head.outward
+        )
         scores += np.float32(head.bias)
         return scores
 
@@ -53,7 +56,7 @@ class Ranker(Record):
         """
         head = self.scenarios[scenario]
         centred = features - head.centres[:, None]
-        scaled, biases = centred * head.scales[:, None], head.biases[:, None]
+        scaled, biases = np.clip(centred * head.scales[:, None], *head.limits[:, :, None]), head.biases[:, None]
         inputs = self.inward.T @ scaled
         changes = np.maximum(inputs + biases, 0) - np.maximum(biases, 0)
         slopes = np.divide(changes, inputs, out=np.zeros_like(inputs), where=inputs != 0)
@@ -62,4 +65,4 @@ class Ranker(Record):
     def is_sound(self) -> bool:
         shapes = {(len(head.weights), len(head.biases)) for head in self.heads}
         fits = shapes == {self.inward.shape} and len(self.features) == len(self.inward)
-        return fits and self.inward.shape[1] % UNITS_AT_ONCE == 0
+        return fits and all(len(head.limits) == 2 for head in self.heads) and self.inward.shape[1] % UNITS_AT_ONCE == 0
