@@ -1,6 +1,6 @@
 """`auto` in live use: `python -m benchmarks.live FOLDER`.
 
-Models train on the first 80% of a log, and are marked on the next 10%.
+Models train on the first 80% of a log, and are judged on the next 10%.
 """
 
 import argparse
@@ -8,53 +8,55 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from recblend.auto.rehearsals import in_visits
 
 import recblend as rb
 from benchmarks.public import public_data
-from recblend.data.splits import Cut
-from recblend.data.windows import Window
-from recblend.scoring.quality import Hits, relevant_items
+from recblend.auto import examples
+from recblend.auto.examples import Examples
+from recblend.auto.folds import Fold
+from recblend.auto.validation import relevant_of
+from recblend.scoring.quality import Hits
 from recblend.scoring.queries import Queries
-from recblend.scoring.topk import best_eligible
+from recblend.scoring.topk import best_eligible, top_k
 
-K = 10
+K, MOST_REQUESTS = 10, 3000
 LIVE = "movietweetings-100k", "online-retail"  # Too few of MovieLens's users come back.
 SINGLES = "popular", "trending", "ease", "als", "sequence"
 
 
-def own_favourites(data: rb.Dataset, users: np.ndarray) -> np.ndarray:
+def own_favourites(queries: Queries) -> np.ndarray:
     """The usual rival for repeat purchases: what each user bought most often."""
-    log = data.events.take(users)
-    counts = replace(log, values=(log.values > 0).astype(np.float32)).histories(False)
-    return best_eligible(counts.matrix().dense(), Queries(counts, data.feedback, include_seen=True), K)[0]
+    counts = replace(queries.events, values=(queries.events.values > 0).astype(np.float32)).histories(False)
+    return best_eligible(counts.matrix().dense(), queries, K)[0]
 
 
 def print_rows(name: str, data: rb.Dataset) -> None:
-    window = Window.future(data, 0.8, 0.9)
-    cut = Cut.of(window)
-    now = cut.train
-    auto, singles = rb.train(now), {model: rb.train(now, model) for model in SINGLES}
+    fold = Fold.of(data, "future", number=1, n_folds=2, most_users=MOST_REQUESTS)
+    auto, singles = rb.train(fold.train), {model: rb.train(fold.train, model) for model in SINGLES}
 
-    def row(case: str, rec: rb.Recommender, cut: Cut, strangers: bool = False, seen: bool = False) -> None:
-        relevant = relevant_items(cut.held_out, data.feedback)
-        users = np.flatnonzero((relevant.lengths > 0) & ((cut.known.lengths == 0) == strangers)).astype(np.int32)
-        queries = Queries.of(now, users, cut.known, include_seen=seen)
+    def row(case: str, found: Examples) -> None:
+        queries, relevant = found.queries, relevant_of(found)
 
         def ndcg(lists: np.ndarray) -> float:
-            return float(Hits.of(lists, relevant.take(users)).ndcg(K).mean())
+            return float(np.nanmean(Hits.of(lists, relevant).ndcg(K)))
 
-        rivals = {f"`{model}`": ndcg(single.lists(queries, K).items) for model, single in singles.items()}
-        rivals |= {"their most frequent": ndcg(own_favourites(now, users))} if seen else {}
+        def ndcg_of(rec: rb.Recommender) -> float:
+            return ndcg(top_k(rec.scorer, queries, K, rec.popular).items)
+
+        rivals = {f"`{model}`": ndcg_of(single) for model, single in singles.items()}
+        rivals |= {"their most frequent": ndcg(own_favourites(queries))} if queries.include_seen else {}
         best = max(rivals, key=rivals.__getitem__)
-        print(f"| {name} | {case} | {ndcg(rec.lists(queries, K).items):.3f} | {rivals[best]:.3f} {best} |")
+        print(f"| {name} | {case} | {ndcg_of(auto):.3f} | {rivals[best]:.3f} {best} |", flush=True)
 
-    row("users who come back", auto, cut)
-    row("the same, with the last 10% by `update`", rb.train(Window.future(data, 0.7).before()).with_data(now), cut)
-    row("during a visit", auto, in_visits(cut, 0, data.n_users))
-    row("strangers", auto, cut, strangers=True)
-    if now.has_repeats:
-        row("`--include-seen`", auto, replace(cut, held_out=window.events().histories(False)), seen=True)
+    cases = {
+        "users who come back": examples.returning_users,
+        "users in a session": examples.sessions,
+        "visitors": examples.visitors,
+        "users with no history": examples.users_without_history,
+    }
+    cases |= {"`--include-seen`": examples.returning_with_repeats} if data.has_repeats else {}
+    for case, make in cases.items():
+        row(case, make(fold, MOST_REQUESTS, data.rng()))
 
 
 def main() -> None:

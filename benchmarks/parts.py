@@ -1,6 +1,7 @@
-"""What each part of `auto` adds, on each user's latest events: `python -m benchmarks.parts FOLDER`.
+"""What each part of `auto` adds for known users: `python -m benchmarks.parts FOLDER [--split next]`.
 
-A part is taken away by hiding its features from the ranker, which then learns again on the same shortlists.
+A part is left out by hiding its features from the ranker, which then learns again on the same shortlists. Figures are
+those of cross-validation on the validation folds.
 """
 
 import argparse
@@ -9,47 +10,59 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from recblend.auto.lessons import Lesson
-from recblend.auto.teaching import teach
-from recblend.auto.traits import Label
 
 import recblend as rb
 from benchmarks.public import DATA, print_marks, public_data
-from recblend.data.splits import Folds
+from recblend.auto import defaults
+from recblend.auto.training import merged
+from recblend.kernels.pool import run_each, threads
+from recblend.ranking.features import Label
+from recblend.ranking.fitting import fit_ranker
 
-ORDER = "sequence", "echoes", "ease, lately", "als, lately"
-TIME = "popular at the time", "trending", "its age"
+SCENARIO = "returning"
+
+
+def named(*starts: str) -> Callable[[Label], bool]:
+    return lambda label: label[0].startswith(starts)
+
+
 PARTS: dict[str, Callable[[Label], bool]] = {
-    "`auto`": lambda label: False,
+    "`auto`": named(),
+    "without `slim`, `rp3` and `ease`": named("slim", "rp3", "ease"),
+    "without `als`": named("als"),
+    "without `sequence`": named("sequence"),
+    "without neighbours": named("session-knn", "likelihood-knn"),
+    "without predicted ratings": named("predicted rating"),
+    "without trends and ages": named("trending", "temporal-popularity", "its age"),
     "without content": lambda label: label[1] == "content",
-    "without order": lambda label: label[0] in ORDER,
-    "without fashion and age": lambda label: label[0] in TIME,
-    "without predicted ratings and likes": lambda label: label[0] in ("predicted rating", "how well it is liked"),
 }
 
 
-def marks_on(data: rb.Dataset) -> dict[str, float]:
-    cut, model = Folds("next").cut(data), rb.Auto()
-    plan, lessons = model.rehearse(cut.train)
-    evidence = model.evidence(plan, cut.train)
-    lesson, test = Lesson.joined(lessons.returning), Lesson.of(evidence, cut, most=data.n_users)
-    marks = {
-        "popularity": test.popular,
-        "the best single signal": max((test.ndcg(test.features[:, n]) for n in range(len(evidence.signals))), key=sum),
-        "the shortlist's own order": test.ndcg(-np.indices(test.items.shape, np.float32)[1]),
-    }
-    for name, is_hidden in PARTS.items():
-        shown = np.array([not is_hidden(label) for label in evidence.labels], np.float32)[:, None]
-        ranker, _ = teach(replace(lesson, features=lesson.features * shown), evidence, data.rng())
-        marks[name] = test.ndcg(ranker.score(test.features * shown))
-    return {name: float(values.mean()) for name, values in marks.items()}
+def ndcgs_on(data: rb.Dataset) -> dict[str, float]:
+    training = rb.Auto().training(data)
+    vars(training)["scenarios"] = [scenario for scenario in training.scenarios if scenario.name == SCENARIO]
+    samples = merged(run_each(training.fold_samples, range(training.profile.n_folds)))
+    pipeline = training.pipeline(data, {fit: fit.run(data) for fit in training.fits})
+    whole, networks = training.problem(SCENARIO, pipeline, samples[SCENARIO]), training.profile.effort.networks
+
+    def ndcg(is_hidden: Callable[[Label], bool], units: int = networks.units) -> float:
+        shown = np.array([not is_hidden(label) for label in pipeline.labels])
+        problem = replace(whole, prior=whole.prior * shown, learnable=whole.learnable & shown)
+        names = [name for name, _ in pipeline.labels]
+        return fit_ranker(names, [problem], networks._replace(units=units), data.rng())[1][SCENARIO].ranker
+
+    return {name: ndcg(is_hidden) for name, is_hidden in PARTS.items()} | {"without the network": ndcg(named(), 0)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.parts", description=__doc__)
     parser.add_argument("folder", type=Path, help=f"holds the folders {', '.join(DATA)}")
-    folder = parser.parse_args().folder
-    print_marks("NDCG@10", {name: marks_on(public_data(folder, name)) for name in DATA})
+    parser.add_argument("--split", choices=["future", "next", "random"], default="future")
+    arguments = parser.parse_args()
+    defaults.LISTS_MEASURED = 100_000  # all of them
+    with threads(None):
+        found = {name: ndcgs_on(replace(public_data(arguments.folder, name), split=arguments.split)) for name in DATA}
+    print_marks("NDCG@10", found)
 
 
 if __name__ == "__main__":

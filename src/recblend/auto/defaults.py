@@ -22,7 +22,7 @@ EFFORTS: dict[EffortName, Effort] = {
     "high": Effort(8e6, most_folds=16, lists=4, networks=Networks(4, 48, 8000), rating_budget=9e6, most_sweeps=150),
 }
 # On the splits `next` and `random` the network gains most, and goes on gaining with more of these.
-THOROUGH_NETWORKS = Networks(count=4, units=32, steps=2500)
+THOROUGH_NETWORKS = Networks(parts=4, units=32, steps=2500)
 
 # Sizes past which what costs most for the least gain is left out.
 MOST_EVENTS_OF_SMALL_DATA = 1_500_000

@@ -90,7 +90,7 @@ class Training:
     ) -> tuple[Ranker, dict[str, Quality]]:
         names, effort = [name for name, _ in pipeline.labels], self.profile.effort
         problems = [
-            self._problem(scenario, pipeline, samples.get(scenario, [])) for scenario in dict.fromkeys(scenarios)
+            self.problem(scenario, pipeline, samples.get(scenario, [])) for scenario in dict.fromkeys(scenarios)
         ]
         return fit_ranker(names, problems, effort.networks, self.data.rng(*b"ranker"))
 
@@ -124,13 +124,13 @@ class Training:
 
     def _groups(self, users: Ints, fold: int, n_folds: int) -> Ints:
         """The lists of one fold share the fortunes of its items, so a ranker is checked on other folds if it can be."""
-        return np.full(len(users), fold, np.int32) if n_folds >= self.profile.effort.networks.count else users
+        return np.full(len(users), fold, np.int32) if n_folds >= self.profile.effort.networks.parts else users
 
     def _options(self, pipeline: Pipeline, baseline: Scorer, shares: int, rng: np.random.Generator) -> dict[str, Any]:
         n_measured, seed = defaults.LISTS_MEASURED // shares, int(rng.integers(2**31))
         return {"prior": prior_weights(pipeline), "baseline": baseline, "n_measured": n_measured, "seed": seed}
 
-    def _problem(self, scenario: str, pipeline: Pipeline, samples: Sequence[Sample]) -> Problem:
+    def problem(self, scenario: str, pipeline: Pipeline, samples: Sequence[Sample]) -> Problem:
         fixed = _weights(pipeline, defaults.FIXED_WEIGHTS)
         learnable = fixed == 0
         if scenario == "visitor" and self.profile.has(["content"]):

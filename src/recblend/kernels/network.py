@@ -20,9 +20,9 @@ def forward(
     biases: Floats,
     outward: Floats,
 ) -> Floats:
-    """`weights @ x + outward @ relu(inward.T @ clip(scales * x, *limits) + biases)`, where x is each item's centred features.
+    """`weights @ x + outward @ relu(inward.T @ clip(scales * x, *limits) + biases)` for each item.
 
-    `features` is queries by features by items. The number of units is a multiple of UNITS_AT_ONCE.
+    x is its centred features, from queries by features by items. The number of units is a multiple of UNITS_AT_ONCE.
     """
     height, count, width = features.shape
     span, zero = -(-width // LANES) * LANES, repeated(0)

@@ -186,9 +186,11 @@ class ItemTable(Learned):
         row = first + len(self.labels)
         for what in self._compared_with:
             # What is on the page or in the basket is later than any event.
-            is_context = what == "the latest events" and queries.context is not None
-            weights = queries.context.matrix() if is_context else queries.weights(COMPARED_WITH[what])  # type: ignore[union-attr]
-            compare_with_history(self.values, self.compared, *weights.arrays, out, first, row)
+            context = queries.context if what == "the latest events" else None
+            indptr, own, weights = (
+                queries.weights(COMPARED_WITH[what]) if context is None else context.matrix()
+            ).arrays
+            compare_with_history(self.values, self.compared, indptr, own, weights, out, first, row)
             row += len(COMPARISONS) * self.compared
 
     @cached_property

@@ -38,7 +38,7 @@ class Problem:
 
 
 class Networks(NamedTuple):
-    count: int  # Each leaves out its own part of the lists.
+    parts: int  # There is one for each, which leaves out that part of the lists.
     units: int  # of each; 0 for linear blends alone
     steps: int  # of training, about
 
@@ -142,7 +142,7 @@ def _prepared(problem: Problem, n_parts: int) -> _Data | None:
 
 def _scales(networked: Sequence[_Data]) -> dict[Problem, Floats]:
     """A feature has one scale in all scenarios in which it is learned, or they could not share a layer."""
-    widest = np.max([data.among_all(data.spreads) for data in networked] or [0], axis=0)
+    widest = np.max([data.among_all(data.spreads) for data in networked], axis=0, initial=0)
     return {data.problem: np.sign(data.spreads) / widest[data.columns].clip(SMALLEST_SPREAD) for data in networked}
 
 

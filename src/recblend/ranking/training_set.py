@@ -25,7 +25,8 @@ class Lists(NamedTuple):
     baseline: Doubles  # the NDCG of a plain rival on each
 
     def take(self, rows: slice | Flags) -> Lists:
-        return self._make(array[rows] for array in self)
+        arrays: list[Any] = [array[rows] for array in self]
+        return Lists(*arrays)
 
     def ndcg(self, scores: Floats) -> Doubles:
         order = highest_columns(np.where(np.isnan(self.labels), np.float32(-np.inf), scores), CUTOFF)[0]
