@@ -44,7 +44,8 @@ def launched(folder, *arguments, **variables):
         process.wait(60)
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=120):
+    """The limit only ends a test that hangs. It leaves time to compile kernels on a busy machine."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"

@@ -9,6 +9,7 @@ import re
 import runpy
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -70,11 +71,20 @@ def scratch_folder(example_files, tmp_path, monkeypatch):
     shutil.copytree(example_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+def with_free_ports(text):
+    """The port that a page shows may be another program's, or another test run's."""
+    for port in set(re.findall(r"--port ([1-9]\d+)", text)):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            text = re.sub(rf"(--port |:){port}\b", rf"\g<1>{free.getsockname()[1]}", text)
+    return text
 
 
 def run_examples(page):
     """Returns the names that the page's Python has defined."""
-    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
+    text, names = with_free_ports(page.read_text("utf-8")), {"__name__": "__main__"}
     with ExitStack() as page_end:
         for block in BLOCK.finditer(text):
             code, lines_before = dedent(block["code"]), text.count("\n", 0, block.start("code"))
