@@ -25,7 +25,7 @@ EXPLORATION = NO_RULE - 1  # as the number of a rule
 POOL = 100  # items that are on trial at a time
 PRIOR_TAKES = 1.0  # A new item starts as if it had been taken so often, at the usual rate.
 PRIOR_SHOWINGS = 100.0  # for the usual rate itself: one take in so many
-OPTIMISM = 2.0  # standard deviations above an item's mean rate by which it gets into the pool
+OPTIMISM = 3.0  # standard deviations, of the rate's square root, by which an item gets into the pool
 LATEST_LIKES = 20
 LEAST_SUITABILITY = 0.05  # An item that is like nothing the user has had still gets a chance.
 
@@ -51,7 +51,8 @@ class Trials:
     def by_promise(self) -> Ints:
         """Of equals the last item comes first, which is the newest."""
         shapes, rates = self.posterior
-        return np.argsort((shapes + OPTIMISM * np.sqrt(shapes)) / rates, kind="stable")[::-1].astype(np.int32)
+        upper_bounds = (np.sqrt(shapes) + OPTIMISM / 2) ** 2 / rates  # A Gamma's root is near normal, also when skewed.
+        return np.argsort(upper_bounds, kind="stable")[::-1].astype(np.int32)
 
     def pool(self, allowed: Flags | None) -> Ints:
         """In a small catalogue it is at most half of the items, so that it leaves out the well-known ones."""
