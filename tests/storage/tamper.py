@@ -9,6 +9,7 @@ import sys
 import warnings
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ import recblend as rb
 from recblend.kernels.sparse import Sparse
 from recblend.record import Record, layouts
 from recblend.scoring.protocol import Model, Scorer
+from recblend.storage import packing
 from recblend.storage.model_file import write_model
 
 WRONG_TYPES = (":text", ":retyped", ":another-axis", ":fraction")
@@ -112,8 +114,26 @@ def use(rec):
         rec.predict([(1, rec.data.items.values[-1]), (2, 101)])
 
 
+def remember_tables():
+    """Nearly all tables are the same in every file, and packing them again would take most of the time."""
+    pack, unpack, packed = packing.table_bytes, packing.table_from, {}
+
+    def table_bytes(table, compressed):
+        if id(table) not in packed:
+            packed[id(table)] = table, pack(table, compressed)  # A table that is kept keeps its id.
+        return packed[id(table)][1]
+
+    @cache
+    def table_of_bytes(content, is_series):
+        return unpack(np.frombuffer(content, np.uint8), is_series)
+
+    packing.table_bytes = table_bytes
+    packing.table_from = lambda content, is_series: table_of_bytes(content.tobytes(), is_series).clone()
+
+
 def main(path, names):
     os.fsync = lambda _: None
+    remember_tables()
     warnings.simplefilter("ignore")
     tried = set()
     for name in names:
