@@ -35,8 +35,9 @@ def test_both_behaviour_and_content_have_something_to_teach():
     assert min(results.value("als"), results.value("content")) > results.value("popular")
 
 
-def test_the_demo_shows_lists_with_reasons_and_a_comparison(capsys):
-    code, out, _ = run(capsys)
+def test_the_demo_shows_lists_with_reasons_and_a_comparison(capsys, tmp_path):
+    (tmp_path / "quick.toml").write_text('model = "auto"\neffort = "low"')  # .ci/run has the demo at its own effort.
+    code, out, _ = run(capsys, "--model", tmp_path / "quick.toml")
     assert code == 0
     for expected in ("generated", "For user 1", "because you liked", "new visitor", "NDCG@10", "two-step", "auto"):
         assert expected in out
