@@ -36,6 +36,16 @@ def assert_same_data(ours, theirs):
     assert (set(ours.summary.roles), ours.summary.rows_used) == (set(theirs.summary.roles), theirs.summary.rows_used)
 
 
+def assert_same_lists(ours, theirs):
+    """Shards add in another order, so a few items whose scores differ only by rounding may change places."""
+    found, expected = ours.recommend(k=5), theirs.recommend(k=5)
+    is_swapped = found["item"] != expected["item"]
+    assert_frame_equal(found.filter(~is_swapped), expected.filter(~is_swapped), rel_tol=1e-3, abs_tol=1e-4)
+    assert is_swapped.sum() <= len(found) / 1000
+    for user, item, score in expected.with_columns(found["item"]).filter(is_swapped)["user", "item", "score"].rows():
+        assert theirs.recommend([user], only=[item])["score"].item() == pytest.approx(score, rel=1e-5)
+
+
 def described_events(data):
     log = data.events
     types = log.by_type([f"{one.name} {one.weight}" for one in log.event_types], "")
@@ -56,7 +66,7 @@ def test_lists_equal_those_of_one_machine(cluster, frames, data, folder, model, 
     ours, theirs = rb.Recommender.load(tmp_path / "m.recblend"), rb.train(data, model, seed=4)
     assert ours.model == model
     assert_same_data(ours.data, data)
-    assert_frame_equal(ours.recommend(k=5), theirs.recommend(k=5), rel_tol=1e-3, abs_tol=1e-4)
+    assert_same_lists(ours, theirs)
     if theirs.biases:
         assert_frame_equal(ours.predict(frames[0].head(500)), theirs.predict(frames[0].head(500)))
 
