@@ -10,6 +10,7 @@ import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
+from same_lists import assert_same_lists
 
 import recblend as rb
 
@@ -71,7 +72,7 @@ def test_factors_and_lists_agree_after_a_worker_is_killed_midway(cluster, frames
     kill_during("recblend.cluster.factors:solve_rows", calls=7)
     ours, theirs = cluster.train(folder, ALS, items=frames[1], user_features=frames[2]), rb.train(data, ALS)
     np.testing.assert_allclose(ours.scorer.factors, theirs.scorer.factors, atol=1e-4)
-    assert_frame_equal(ours.recommend(k=5), theirs.recommend(k=5), rel_tol=1e-3, abs_tol=1e-4)
+    assert_same_lists(ours, theirs)
 
 
 def test_work_meant_for_a_lost_worker_runs_on_another(cluster, kill_during):

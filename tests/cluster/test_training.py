@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from same_lists import assert_same_lists
 
 import recblend as rb
 
@@ -34,16 +35,6 @@ def assert_same_data(ours, theirs):
         np.testing.assert_array_equal(getattr(ours.histories, name), getattr(theirs.histories, name), strict=True)
     assert described_events(ours) == described_events(theirs)
     assert (set(ours.summary.roles), ours.summary.rows_used) == (set(theirs.summary.roles), theirs.summary.rows_used)
-
-
-def assert_same_lists(ours, theirs):
-    """Shards add in another order, so a few items whose scores differ only by rounding may change places."""
-    found, expected = ours.recommend(k=5), theirs.recommend(k=5)
-    is_swapped = found["item"] != expected["item"]
-    assert_frame_equal(found.filter(~is_swapped), expected.filter(~is_swapped), rel_tol=1e-3, abs_tol=1e-4)
-    assert is_swapped.sum() <= len(found) / 1000
-    for user, item, score in expected.with_columns(found["item"]).filter(is_swapped)["user", "item", "score"].rows():
-        assert theirs.recommend([user], only=[item])["score"].item() == pytest.approx(score, rel=1e-5)
 
 
 def described_events(data):
