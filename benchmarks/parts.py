@@ -43,7 +43,8 @@ def ndcgs_on(data: rb.Dataset) -> dict[str, float]:
     vars(training)["scenarios"] = [scenario for scenario in training.scenarios if scenario.name == SCENARIO]
     samples = merged(run_each(training.fold_samples, range(training.profile.n_folds)))
     pipeline = training.pipeline(data, {fit: fit.run(data) for fit in training.fits})
-    whole, networks = training.problem(SCENARIO, pipeline, samples[SCENARIO]), training.profile.effort.networks
+    whole = training.problem(SCENARIO, training.priors[SCENARIO], pipeline, samples[SCENARIO])
+    networks = training.profile.effort.networks
 
     def ndcg(is_hidden: Callable[[Label], bool], units: int = networks.units) -> float:
         shown = np.array([not is_hidden(label) for label in pipeline.labels])

@@ -6,6 +6,7 @@ from samples import dataset_of, sample_dataset
 import recblend as rb
 from recblend.data.histories import Histories
 from recblend.models.likelihood_knn import OWN_ODDS
+from recblend.models.recent_cooccurrence import RecentCooccurrence
 from recblend.scoring.queries import Queries
 
 
@@ -67,3 +68,10 @@ def test_pruned_ease_keeps_the_largest_links_of_the_dense_formula():
     links = np.eye(data.n_items) - inverse / inverse.diagonal()
     links[np.abs(links) < np.sort(np.abs(links), axis=1)[:, [-5]]] = 0
     np.testing.assert_allclose(rb.EASE(20, neighbours=5).fit(data).links.matrix.dense(), links, atol=1e-5)
+
+
+def test_recent_cooccurrence_follows_the_time_of_the_log():
+    early, late = [(n, [0, 1]) for n in range(60)], [(1000 + n, [0, 2]) for n in range(30)]
+    data = log_of(*early, *late, (20, [0]))
+    scores = last_users_scores(RecentCooccurrence().fit(data), data)
+    assert scores[2] > 100 * scores[1]

@@ -28,6 +28,10 @@ THOROUGH_NETWORKS = Networks(parts=4, units=32, steps=2500)
 MOST_EVENTS_OF_SMALL_DATA = 1_500_000
 MOST_USERS_FOR_NEIGHBOURS = 50_000
 
+FEWEST_EVENTS_IN_HEAD = 6  # A rarer item's dense links would be noise.
+# Where the most popular item reaches less than this share of the users, the usual penalty of `als` wipes out too much.
+FLAT_POPULARITY = 0.06
+
 # Validation.
 FEWEST_USERS_FOR_FUTURE = 20  # Even so few returning users teach live use better than `next` does from everybody.
 HIDDEN_USER_SHARE = 1 / 8  # who stand for visitors, where no window of time brings new users
@@ -39,9 +43,10 @@ MOST_DRAWS_A_USER = 6  # Further examples from one user say nothing new.
 LISTS_MEASURED = 1200  # for each scenario; their features are held whole, which costs memory
 
 # A window of time turns on a few items' fortunes, so its learned weights get some of the prior too.
-FUTURE_SHRINKAGE, SHRUNK = 0.3, ("returning", "updated", "session", "visitor")
+FUTURE_SHRINKAGE = 0.3
 COLD_ITEM_SHRINKAGE = 1.0  # Items are scarce there, however many the lists.
 HIT_SHARE = 0.002  # of a fold's likes. A cold item with more counts for less, or its looks would be learned by heart.
+HIT_DAMPING = 0.3  # the power by which it does
 COLD_ITEM_PARTS, MOST_COLD_ITEMS = 6, 4000
 
 # Weights that no held-out event can teach. A log seldom shows what follows a return, and never a list of seen items.

@@ -57,7 +57,7 @@ def sessions_with_repeats(fold: Fold, most: int, rng: np.random.Generator) -> Ex
 
 
 def visitors(fold: Fold, most: int, rng: np.random.Generator) -> Examples:
-    """Users give a few items in order, and nothing else. On the random split these are any of theirs."""
+    """Users give their first few items in order, and nothing else. On the random split these are any of theirs."""
     feedback, is_ordered = fold.data.feedback, fold.split != "random"
     users, log = _drawn_rows(fold, most, rng, is_ordered)
     gives_ratings = rng.random(len(users)) < RATING_VISITOR_SHARE
@@ -66,9 +66,8 @@ def visitors(fold: Fold, most: int, rng: np.random.Generator) -> Examples:
     counts = np.minimum(
         rng.choice(GIVEN_IN_A_SESSION if is_ordered else GIVEN_BY_A_VISITOR, len(users)), log.lengths - 1
     )
-    starts = _starts(log.lengths - counts, rng) if is_ordered else np.zeros_like(counts)
-    places = _places(log) - starts[log.users]
-    given = log.where((places >= 0) & (places < counts[log.users]))
+    places = _places(log)
+    given = log.where(places < counts[log.users])
     if given.times is not None:
         ends = given.times.take(given.indptr[1:] - 1, mode="clip") if len(given.times) else np.zeros(len(users))
         given = replace(given, times=ends[given.users] + _places(given) if is_ordered else None)
@@ -115,11 +114,6 @@ def _drawn_rows(fold: Fold, most: int, rng: np.random.Generator, is_ordered: boo
     noise = np.sin(1e4 * rng.random(log.n_items)[log.items] * (1 + rng.random(len(users))[log.users]))
     times = log.times if is_ordered and log.times is not None else noise
     return users, log.reordered(np.lexsort((log.values, noise, times, log.users)))
-
-
-def _starts(room: Longs, rng: np.random.Generator) -> Longs:
-    """Where in their events visitors begin: at the start for half of them, and else anywhere."""
-    return rng.integers(np.maximum(room, 1)) * (rng.random(len(room)) < 0.5)
 
 
 def _attributes(fold: Fold, users: Ints) -> Sparse | None:

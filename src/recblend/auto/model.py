@@ -9,10 +9,11 @@ import numpy as np
 
 from recblend.auto import audience, cold_items
 from recblend.auto.cold_items import ContentMapping
-from recblend.auto.defaults import EffortName
+from recblend.auto.defaults import COLD_ITEM_SHRINKAGE, EffortName
 from recblend.auto.launches import ColdItems, dead_stock_penalties
 from recblend.auto.profile import Profile
 from recblend.auto.ratings import fit_rating_predictor, quick_rating_model
+from recblend.auto.scenarios import Priors
 from recblend.auto.scorer import AutoScorer
 from recblend.auto.sources import Fit, sources_for
 from recblend.auto.summary import summary_of
@@ -57,7 +58,7 @@ class Auto(Model):
 
         def chosen(registry: dict[str, Feature]) -> tuple[str, ...]:
             wanted = {name: one for name, one in registry.items() if is_built_in(one) or name in self.features}
-            return tuple(name for name, feature in wanted.items() if profile.has(feature.needs))
+            return tuple(name for name, feature in wanted.items() if profile.has(*feature.needs))
 
         sources, lists = sources_for(data, profile, self.members), int(self.lists * profile.effort.lists)
         features = chosen(ITEM_FEATURES), chosen(REQUEST_FEATURES)
@@ -66,8 +67,8 @@ class Auto(Model):
 
 def _fitted(training: Training) -> AutoScorer:
     data, profile = training.data, training.profile
-    has_content = profile.has(["content"]) and len(data.histories.items) > 0
-    stand_in = Fit(quick_rating_model(data, profile)) if profile.has(["ratings"]) else None
+    has_content = profile.has("content") and len(data.histories.items) > 0
+    stand_in = Fit(quick_rating_model(data, profile)) if profile.has("ratings") else None
     fits = [fit for fit in dict.fromkeys([*training.fits, *(cold_items.FITS * has_content)]) if fit != stand_in]
     jobs: dict[Any, Callable[[], Any]] = {"ratings": partial(fit_rating_predictor, data, profile)} if stand_in else {}
     jobs |= {("fold", number): partial(training.fold_samples, number) for number in range(profile.n_folds)}
@@ -81,14 +82,15 @@ def _fitted(training: Training) -> AutoScorer:
     samples, counts = merged(done.values()), data.histories.item_counts.astype(np.int32)
     del done
     pipeline = training.pipeline(data, scorers)
-    ranker, qualities = training.ranker(pipeline, [scenario.name for scenario in training.scenarios], samples)
-    of_audiences, found = training.ranker(audience.audience_pipeline(pipeline, counts), [audience.SCENARIO], samples)
+    ranker, qualities = training.ranker(pipeline, training.priors, samples)
+    for_audiences = audience.audience_pipeline(pipeline, counts)
+    of_audiences, found = training.ranker(for_audiences, {audience.SCENARIO: Priors()}, samples)
     qualities |= found
     cold = None
     if has_content:
         mapping = ContentMapping.of(data, scorers)
         of_cold = mapping.pipeline(data, training.shortlist, ~mapping.known)
-        cold_ranker, found = training.ranker(of_cold, [cold_items.SCENARIO], samples)
+        cold_ranker, found = training.ranker(of_cold, {cold_items.SCENARIO: Priors(COLD_ITEM_SHRINKAGE)}, samples)
         qualities |= found
         cold = ColdItems(mapping, of_cold, cold_ranker, dead_stock_penalties(data)).with_events(data, ~pipeline.pool)
     return AutoScorer(
@@ -98,7 +100,7 @@ def _fitted(training: Training) -> AutoScorer:
         cold_items=cold,
         ratings=ratings,
         trained_counts=counts,
-        is_ordered=profile.has(["order"]),
+        is_ordered=profile.has("order"),
         latest_time=data.latest_time,
         session_start=data.latest_time,
         is_stale=False,

@@ -1,6 +1,5 @@
 """What the data has. Sources, features and scenarios name what they need of it."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +8,9 @@ import numpy as np
 from recblend.auto.defaults import (
     COLD_ITEM_PARTS,
     EFFORTS,
+    FEWEST_EVENTS_IN_HEAD,
     FEWEST_USERS_FOR_FUTURE,
+    FLAT_POPULARITY,
     MOST_EVENTS_OF_SMALL_DATA,
     MOST_USERS_FOR_NEIGHBOURS,
     THOROUGH_NETWORKS,
@@ -18,6 +19,7 @@ from recblend.auto.defaults import (
 )
 from recblend.data.dataset import Dataset, Validation
 from recblend.data.windows import Window
+from recblend.models.als import ALS
 from recblend.scoring.topk import MOST_ITEMS_FOR_DENSE_PASSES
 
 
@@ -30,6 +32,10 @@ class Profile:
     facts: frozenset[str]
     n_folds: int
     n_cold_folds: int  # which hide items
+    head: int  # the items that have events enough for dense links
+    penalty: float  # of regressions among those
+    als_penalty: float | None  # None for the usual one
+    sweeps: int  # of `als`
 
     @classmethod
     def of(cls, data: Dataset, effort_name: EffortName) -> Self:
@@ -48,6 +54,7 @@ class Profile:
             "few users": data.n_users <= MOST_USERS_FOR_NEIGHBOURS,
             "few items": data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES,
             "effort": effort_name != "low",
+            # For the costlier sources and networks, which add nothing on the `future` split.
             "thorough": effort_name == "high" or (effort_name == "normal" and split != "future" and is_small),
         }
         facts |= {f"{count} numbers": True for count in range(1, len(data.catalogue.numbers) + 1)}
@@ -58,9 +65,23 @@ class Profile:
         n_cold_folds = min(COLD_ITEM_PARTS, 1 + n_folds) if facts["content"] else 0
         if split == "future":  # A window has lists for every scenario, and more windows than this would overlap.
             n_folds = -(-n_folds // 2)
-        return cls(split, effort, frozenset(fact for fact, holds in facts.items() if holds), n_folds, n_cold_folds)
+        counts = data.histories.item_counts
+        head = int(np.clip(np.count_nonzero(counts >= FEWEST_EVENTS_IN_HEAD), 1000, 3000 if is_small else 5000))
+        top = int(counts.max(initial=0))
+        is_flat = top < FLAT_POPULARITY * np.count_nonzero(data.histories.lengths)
+        return cls(
+            split=split,
+            effort=effort,
+            facts=frozenset(fact for fact, holds in facts.items() if holds),
+            n_folds=n_folds,
+            n_cold_folds=n_cold_folds,
+            head=head,
+            penalty=float(np.clip(3 * np.median(np.sort(counts)[-head:]), 100, 2000)),
+            als_penalty=ALS().penalty(top) / 2 if is_flat else None,
+            sweeps=5 if is_small and effort_name != "low" else 3,
+        )
 
-    def has(self, needs: Collection[str]) -> bool:
+    def has(self, *needs: str) -> bool:
         return self.facts.issuperset(needs)
 
 

@@ -31,7 +31,7 @@ def quick_rating_model(data: Dataset, profile: Profile) -> FM | MF:
     """Stands in for the predictor in validation folds."""
     if not isinstance(factorisation_for(data, profile), FM):
         return MF(14, 8)
-    return FM(6, 16) if profile.has(["thorough"]) else FM(6, 12, chains=1)
+    return FM(6, 16) if profile.has("thorough") else FM(6, 12, chains=1)
 
 
 def _predictor(data: Dataset, model: FM | MF) -> Scorer:
@@ -56,5 +56,5 @@ def factorisation_for(data: Dataset, profile: Profile) -> FM | MF:
     factors = int(np.clip(affordable // 60, 14, 20))
     iterations = min(int(affordable / (factors + 2)), profile.effort.most_sweeps)
     return (
-        FM(factors, iterations) if iterations >= FEWEST_SWEEPS else MF(62, 20) if profile.has(["effort"]) else MF(14, 8)
+        FM(factors, iterations) if iterations >= FEWEST_SWEEPS else MF(62, 20) if profile.has("effort") else MF(14, 8)
     )

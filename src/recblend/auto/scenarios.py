@@ -1,6 +1,6 @@
 """The kinds of request that the ranker learns. To add one, add an entry to `SCENARIOS`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 
 from recblend.arrays import Flags
 from recblend.auto import examples
+from recblend.auto.defaults import FUTURE_SHRINKAGE, NO_HISTORY_WEIGHTS
 from recblend.auto.examples import Examples
 from recblend.auto.folds import Fold
 from recblend.scoring.queries import Placement
@@ -26,6 +27,16 @@ class Situation(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Priors:
+    """What a scenario's ranker assumes before it has seen any example."""
+
+    shrinkage: float = 0.0  # the share of the prior weights that is added to the learned ones
+    is_focused: bool = False  # whether the setting `focus` applies
+    weights: Mapping[str, float] | None = None  # by feature; by default the sources' weights in retrieval
+    learned: tuple[str, ...] | None = None  # the only features whose weights are learned; by default all
+
+
+@dataclass(frozen=True)
 class Scenario:
     name: str
     title: str  # in the summary of training
@@ -34,20 +45,29 @@ class Scenario:
     share: float  # of the setting `lists`
     needs: tuple[str, ...] = ()  # facts of the `Profile`
     after_updates: bool = False  # whether the fold takes in more of the log first
+    priors: Priors = Priors()  # Their shrinkage counts on the `future` split only.
 
 
-def _placement(name: Placement, title: str, share: float, *needs: str) -> Scenario:
-    return Scenario(
-        name, title, lambda it: it.placement == name, partial(examples.baskets, placement=name), share, needs
-    )
+def _placement(name: Placement, title: str, share: float, needs: tuple[str, ...]) -> Scenario:
+    make = partial(examples.baskets, placement=name)
+    return Scenario(name, title, lambda it: it.placement == name, make, share, needs)
 
+
+SHRUNK = Priors(FUTURE_SHRINKAGE)
 
 # A query belongs to the first scenario that matches it, of those that the data allows.
 SCENARIOS = (
-    _placement("bought-together", "bought together", 0.3, "groups"),
-    _placement("basket", "for a basket", 0.25, "groups"),
-    _placement("buy-again", "buy again", 0.15, "repeats", "future"),
-    Scenario("no history", "users with no history", lambda it: ~it.has_history, examples.users_without_history, 0.1),
+    _placement("bought-together", "bought together", share=0.3, needs=("groups",)),
+    _placement("basket", "for a basket", share=0.25, needs=("groups",)),
+    _placement("buy-again", "buy again", share=0.15, needs=("repeats", "future")),
+    Scenario(
+        "no history",
+        "users with no history",
+        lambda it: ~it.has_history,
+        examples.users_without_history,
+        share=0.1,
+        priors=Priors(weights=NO_HISTORY_WEIGHTS, learned=("als",)),
+    ),
     Scenario(
         "session, with repeats",
         "in a session, seen items too",
@@ -64,8 +84,24 @@ SCENARIOS = (
         share=0.15,
         needs=("repeats", "order"),
     ),
-    Scenario("visitor", "visitors", lambda it: it.is_visitor, examples.visitors, 0.4, needs=("times",)),
-    Scenario("session", "in a session", lambda it: it.in_session, examples.sessions, 0.15, needs=("future",)),
+    Scenario(
+        "visitor",
+        "visitors",
+        lambda it: it.is_visitor,
+        examples.visitors,
+        share=0.4,
+        needs=("times",),
+        priors=Priors(FUTURE_SHRINKAGE, is_focused=True),
+    ),
+    Scenario(
+        "session",
+        "in a session",
+        lambda it: it.in_session,
+        examples.sessions,
+        share=0.15,
+        needs=("future",),
+        priors=SHRUNK,
+    ),
     Scenario(
         "updated",
         "known users, after updates",
@@ -74,8 +110,9 @@ SCENARIOS = (
         share=0.2,
         needs=("future",),
         after_updates=True,
+        priors=SHRUNK,
     ),
-    Scenario("returning", "known users", lambda _: True, examples.returning_users, share=1.0),
+    Scenario("returning", "known users", lambda _: True, examples.returning_users, share=1.0, priors=SHRUNK),
     # Without times a visitor is just a user with a short history, so these examples join those above.
     Scenario("returning", "known users", lambda _: False, examples.visitors, share=0.3, needs=("no times",)),
 )

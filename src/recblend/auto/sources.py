@@ -1,11 +1,9 @@
-"""Which candidate sources suit the data. To add one, add an entry to `_table`."""
+"""Which candidate sources suit the data. To add one, yield an entry from a group of `_table`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from recblend.auto.profile import Profile
 from recblend.auto.ratings import quick_rating_model
@@ -17,6 +15,7 @@ from recblend.models.content_ridge import ContentRidge
 from recblend.models.ease import EASE
 from recblend.models.likelihood_knn import LikelihoodKNN, LikelyUsers
 from recblend.models.popular import Popular, Trending
+from recblend.models.recent_cooccurrence import RecentCooccurrence
 from recblend.models.rp3 import RP3
 from recblend.models.sequence import Sequence as Following
 from recblend.models.session_knn import SessionKNN
@@ -31,10 +30,8 @@ from recblend.scoring.queries import Weighting
 
 View = Callable[[Dataset], Dataset]
 
-FEWEST_EVENTS_IN_HEAD = 6
-FLAT_POPULARITY = 0.06  # of the users
 CATEGORY_KINDS = ("category", "list", "flag")
-LATEST = Weighting("seen", 3)
+LATEST, LIKES = Weighting("seen", 3), Weighting("liked")
 IN_A_SESSION = ("visitor", "session", "session, with repeats")
 WITH_CONTEXT = ("bought-together", "basket")
 BASKETS, RECENT_BASKETS = partial(by_basket, half_life=0.4), partial(by_basket, half_life=0.12)
@@ -71,9 +68,9 @@ class CandidateSource:
     """Names that agree up to a comma are one part of an explanation. For the other fields, see `Source`."""
 
     name: str
-    kind: Kind
     model: Model
     weight: float = 0.0
+    kind: Kind = "collaborative"
     needs: tuple[str, ...] = ()  # facts of the `Profile`
     view: View | None = None
     asked_with: Weighting | None = None  # in place of the model's own weighting of a history
@@ -93,87 +90,110 @@ class CandidateSource:
 
 
 def sources_for(data: Dataset, profile: Profile, members: Sequence[Model] = ()) -> list[CandidateSource]:
-    sources = [source for source in _table(data, profile) if profile.has(source.needs)]
+    sources = [source for source in _table(data, profile) if profile.has(*source.needs)]
     for number, model in enumerate(members, 1):
-        sources.append(CandidateSource(f"{model.name}, member {number}", "collaborative", model, weight=1.0))
+        sources.append(CandidateSource(f"{model.name}, member {number}", model, weight=1.0))
     return sources
 
 
 def _table(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
-    is_small, is_future = profile.has(["few events"]), profile.has(["future"])
-    dense = 1.0 if profile.has(["few items"]) else 0.0  # for weights that cost a pass over every item
-    counts = data.histories.item_counts
-    head = int(np.clip(np.count_nonzero(counts >= FEWEST_EVENTS_IN_HEAD), 1000, 3000 if is_small else 5000))
-    penalty = float(np.clip(3 * np.median(np.sort(counts)[-head:]), 100, 2000))
-    sweeps = 5 if is_small and profile.has(["effort"]) else 3
-    collaborative, popularity, content = (partial(_entry, kind) for kind in ("collaborative", "popularity", "content"))
+    for group in _popularity, _whole_history, _in_order, _baskets, _content:
+        yield from group(data, profile)
 
-    yield popularity("popular", Popular(), weight=0.5)
-    yield popularity("trending", Trending(), weight=3.0, needs=("future",))
+
+def _popularity(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
+    source, (narrow, wide) = partial(CandidateSource, kind="popularity"), PERIODS[profile.split]
+    yield source("popular", Popular(), weight=0.5)
+    yield source("trending", Trending(), weight=3.0, needs=("future",))
     # An item that has only just taken off has too few events for any other source to retrieve it.
-    yield popularity("trending, rising", Trending(half_life_share=0.01, beta=0.5), weight=2.0, needs=("future",))
-    narrow, wide = PERIODS[profile.split]
-    yield popularity("temporal-popularity, narrow", narrow, needs=("times",))
-    yield popularity("temporal-popularity, wide", wide, weight=0 if is_future else 1.5 * dense, needs=("times",))
+    yield source("trending, rising", Trending(half_life_share=0.01, beta=0.5), weight=2.0, needs=("future",))
+    yield source("temporal-popularity, narrow", narrow, needs=("times",))
+    weight = 0.0 if profile.has("future") else _if_few_items(profile, 1.5)
+    yield source("temporal-popularity, wide", wide, weight=weight, needs=("times",))
 
-    # Somebody who comes back later is not told apart by their last few events, so those would cost time for nothing.
-    now = IN_A_SESSION if is_future else ()
-    is_ordered, timed, ordered = profile.has(["order"]), ("times",), ("order",)
-    slim = SLIM(penalty / 8, damping=0.5, content=5, neighbours=32, iterations=2)
-    yield collaborative("slim", slim, weight=1.5)
-    yield collaborative("slim, likes", slim, weight=1.0, needs=("ratings",), asked_with=Weighting("liked"))
-    yield collaborative("slim, latest events", slim, weight=1.0, needs=ordered, asked_with=LATEST, scenarios=now)
-    yield collaborative("rp3", RP3(100, alpha=0.75, beta=0.15), weight=0.5)
-    # Where even the most popular item reaches few users, the usual penalty wipes out most of what there is to learn.
-    is_flat = counts.max(initial=0) < FLAT_POPULARITY * np.count_nonzero(data.histories.lengths)
-    low_penalty = ALS().penalty(int(counts.max(initial=0))) / 2 if is_flat else None
-    yield collaborative("als", ALS(96, sweeps, low_penalty) if profile.has(["effort"]) else SMALL_ALS, weight=1.5)
-    yield collaborative("likelihood-knn", LikelihoodKNN(), weight=1.0, needs=("few users", "few events"), scenarios=now)
-    if profile.has(["ratings"]):
-        yield collaborative("predicted rating", quick_rating_model(data, profile))
-    # For what comes next in time, the sources that need this add nothing to the others.
-    thorough = ("thorough",)
-    # With few users the solution lies in their space, and every item can take part.
-    ease = EASE(3 * penalty, damping=0.3)
-    ease = ease if data.n_users <= head / 2 else replace(ease, regularization=penalty, head=head, neighbours=300)
-    yield collaborative("ease", ease, weight=1.0, needs=thorough, asked_with=Weighting("liked"))
-    yield collaborative("als, confident", ALS(96 if is_flat else 48, sweeps, low_penalty, alpha=40), needs=thorough)
-    by_runs = Weighting("seen", 3 * is_ordered)
-    yield collaborative("als, by runs", ALS(64, sweeps), needs=("thorough", "times"), view=by_run, asked_with=by_runs)
 
-    near = Following(20, backward=1, half_life=0, beta=0.5, neighbours=100 if is_future else 200, values="seen")
-    following = Following(3, backward=0, beta=0.5, neighbours=50, values="seen")
-    yield collaborative("sequence", near, weight=0.5, needs=timed)
-    yield collaborative("sequence, latest events", near, weight=1.0, needs=ordered, asked_with=LATEST, scenarios=now)
-    yield collaborative("sequence, next", following, weight=1.0, needs=ordered, asked_with=Weighting("seen", 1))
-    yield collaborative("sequence, next to latest events", following, needs=ordered, asked_with=Weighting("seen", 6))
+def _whole_history(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
+    yield CandidateSource("slim", _slim(profile), weight=1.5)
+    yield CandidateSource("slim, likes", _slim(profile), weight=1.0, needs=("ratings",), asked_with=LIKES)
+    yield CandidateSource("rp3", RP3(100, alpha=0.75, beta=0.15), weight=0.5)
+    yield CandidateSource("trending among similar users", RecentCooccurrence(), weight=1.5, needs=("future",))
+    als = ALS(96, profile.sweeps, profile.als_penalty)
+    yield CandidateSource("als", als if profile.has("effort") else SMALL_ALS, weight=1.5)
+    confident = replace(als, factors=48 if profile.als_penalty is None else 96, alpha=40)
+    yield CandidateSource("als, confident", confident, needs=("thorough",))
+    few = "few users", "few events"
+    yield CandidateSource("likelihood-knn", LikelihoodKNN(), weight=1.0, needs=few, scenarios=_near_term(profile))
+    if data.n_users <= profile.head / 2:  # Then the solution lies in the users' space, and every item can take part.
+        ease = EASE(3 * profile.penalty, damping=0.3)
+    else:
+        ease = EASE(profile.penalty, damping=0.3, head=profile.head, neighbours=300)
+    yield CandidateSource("ease", ease, weight=1.0, needs=("thorough",), asked_with=LIKES)
+    yield CandidateSource("predicted rating", quick_rating_model(data, profile), needs=("ratings",))
+
+
+def _in_order(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
+    is_ordered, near_term = profile.has("order"), _near_term(profile)
+    latest = partial(CandidateSource, weight=1.0, needs=("order",), asked_with=LATEST, scenarios=near_term)
+    yield latest("slim, latest events", _slim(profile))
+    yield latest("sequence, latest events", _nearby(profile))
+    yield CandidateSource("sequence", _nearby(profile), weight=0.5, needs=("times",))
+    following = partial(
+        CandidateSource, model=Following(3, 0, beta=0.5, neighbours=50, values="seen"), needs=("order",)
+    )
+    yield following("sequence, next", weight=1.0, asked_with=Weighting("seen", 1))
+    yield following("sequence, next to latest events", asked_with=Weighting("seen", 6))
     further = Following(backward=0) if is_ordered else Following(backward=1, half_life=0)
-    yield collaborative("sequence, further", further, weight=0.5, needs=("thorough", "times"))
-    session_knn = SessionKNN(300, ordered=is_ordered)
-    yield collaborative("session-knn", session_knn, weight=1.0 + is_ordered, needs=("times", "effort"), scenarios=now)
+    yield CandidateSource("sequence, further", further, weight=0.5, needs=("thorough", "times"))
+    knn, weight = SessionKNN(ordered=is_ordered), 2.0 if is_ordered else 1.0
+    yield CandidateSource("session-knn", knn, weight=weight, needs=("times", "effort"), scenarios=near_term)
+    als, weighting = ALS(64, profile.sweeps), LATEST if is_ordered else Weighting("seen")
+    yield CandidateSource("als, by runs", als, needs=("thorough", "times"), view=by_run, asked_with=weighting)
 
-    together = partial(collaborative, model=EASE(150, damping=0.7, head=min(head, 2500), neighbours=100), view=BASKETS)
-    of_context = {"needs": ("groups",), "scenarios": WITH_CONTEXT, "reads_context": True}
-    yield together("bought together", weight=6.0, **of_context)
-    yield together("bought together, with latest events", needs=("groups",), asked_with=LATEST)
-    yield together("bought together, unscaled", is_raw=True, **of_context)
-    yield collaborative("bought together, lately", RP3(100, 1.0, 0.1), weight=2.0, view=RECENT_BASKETS, **of_context)
-    yield collaborative("bought together, in likely baskets", LikelihoodKNN(), view=BASKETS, **of_context)
-    yield collaborative("sequence, context", near, **of_context | {"needs": ("groups", "times")})
 
-    ridge = ContentRidge(prior=0, head=1000 if profile.has(thorough) else 512)
-    of_context["needs"] = ("groups", "content")
-    yield content("content-ridge", ridge, needs=("content",))
-    after_latest = {"needs": ("content", "order"), "asked_with": LATEST, "scenarios": IN_A_SESSION}
-    yield content("content-ridge, latest events", ridge, **after_latest)
-    yield content("content-ridge, context", ridge, **of_context)
-    yield content("content", PROFILE, needs=("content",), scenarios=now)
-    yield content("content, context", PROFILE, weight=dense, **of_context)
+def _baskets(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
+    ease = EASE(150, damping=0.7, head=min(profile.head, 2500), neighbours=100)
+    yield CandidateSource(
+        "bought together, with latest events", ease, needs=("groups",), view=BASKETS, asked_with=LATEST
+    )
+    source = partial(CandidateSource, needs=("groups",), view=BASKETS, scenarios=WITH_CONTEXT, reads_context=True)
+    yield source("bought together", ease, weight=6.0)
+    yield source("bought together, unscaled", ease, is_raw=True)
+    yield source("bought together, lately", RP3(100, alpha=1.0, beta=0.1), weight=2.0, view=RECENT_BASKETS)
+    yield source("bought together, in likely baskets", LikelihoodKNN())
+    yield source("sequence, context", _nearby(profile), needs=("groups", "times"), view=None)
+
+
+def _content(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
+    source = partial(CandidateSource, kind="content", needs=("content",))
+    ridge = ContentRidge(prior=0, head=1000 if profile.has("thorough") else 512)
+    yield source("content-ridge", ridge)
+    yield source(
+        "content-ridge, latest events", ridge, needs=("content", "order"), asked_with=LATEST, scenarios=IN_A_SESSION
+    )
+    yield source("content", PROFILE, scenarios=_near_term(profile))
     categories = tuple(block.name for block in data.catalogue.blocks if block.kind in CATEGORY_KINDS)
-    nearest = Content("highest", categories, numbers=False, values="positive")
-    for_visitors = {"needs": ("content",), "scenarios": ("visitor",), "is_raw": True}
-    yield content("content, nearest categories", nearest, weight=1.5 * dense, **for_visitors)
+    nearest, weight = Content("highest", categories, numbers=False, values="positive"), _if_few_items(profile, 1.5)
+    yield source("content, nearest categories", nearest, weight=weight, scenarios=("visitor",), is_raw=True)
+    of_context = partial(source, needs=("content", "groups"), scenarios=WITH_CONTEXT, reads_context=True)
+    yield of_context("content-ridge, context", ridge)
+    yield of_context("content, context", PROFILE, weight=_if_few_items(profile, 1.0))
 
 
-def _entry(kind: Kind, name: str, model: Model, *more: object, **options: object) -> CandidateSource:
-    return CandidateSource(name, kind, model, *more, **options)  # type: ignore[arg-type]
+def _slim(profile: Profile) -> SLIM:
+    return SLIM(profile.penalty / 8, damping=0.5, content=5, neighbours=32, iterations=2)
+
+
+def _nearby(profile: Profile) -> Following:
+    neighbours = 100 if profile.has("future") else 200
+    return Following(20, backward=1, half_life=0, beta=0.5, neighbours=neighbours, values="seen")
+
+
+def _near_term(profile: Profile) -> tuple[str, ...]:
+    """The scenarios for a source that tells what comes right after a history. For somebody who comes back much later,
+    it would cost time and add nothing."""
+    return IN_A_SESSION if profile.has("future") else ()
+
+
+def _if_few_items(profile: Profile, weight: float) -> float:
+    """For a source whose retrieval takes a pass over every item."""
+    return weight if profile.has("few items") else 0.0

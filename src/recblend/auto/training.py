@@ -15,7 +15,7 @@ from recblend.auto.examples import Examples
 from recblend.auto.folds import Fold, cold_item_cut, is_usable
 from recblend.auto.launches import event_counts
 from recblend.auto.profile import Profile
-from recblend.auto.scenarios import SCENARIOS, Scenario
+from recblend.auto.scenarios import SCENARIOS, Priors, Scenario
 from recblend.auto.sources import CandidateSource, Fit
 from recblend.auto.validation import relevant_of, samples_of, whole_lists
 from recblend.data.dataset import Dataset
@@ -46,7 +46,7 @@ class Training:
 
     @cached_property
     def scenarios(self) -> list[Scenario]:
-        return [scenario for scenario in SCENARIOS if self.profile.has(scenario.needs)]
+        return [scenario for scenario in SCENARIOS if self.profile.has(*scenario.needs)]
 
     @cached_property
     def fits(self) -> list[Fit]:
@@ -80,19 +80,32 @@ class Training:
         queries = Queries.of(cut.train, users, allowed=cut.candidates)
         relevant = relevant_of(Examples(users, queries, liked.take(users)))
         likes = relevant.column_sums()
-        relevant = relevant.scaled(columns=(1 + likes / (defaults.HIT_SHARE * likes.sum() + 1e-6)) ** -0.3)
+        hit = defaults.HIT_SHARE * likes.sum() + 1e-6
+        relevant = relevant.scaled(columns=(1 + likes / hit) ** -defaults.HIT_DAMPING)
         options = self._options(pipeline, Popular().fit(cut.train), n_folds, rng)
         groups = self._groups(users, number, n_folds)
         return {cold_items.SCENARIO: samples_of(pipeline, cold_items.SCENARIO, queries, relevant, groups, **options)}
 
+    @property
+    def priors(self) -> dict[str, Priors]:
+        """Of each scenario of the main ranker."""
+        is_future = self.profile.split == "future"
+        return {one.name: one.priors if is_future else replace(one.priors, shrinkage=0.0) for one in self.scenarios}
+
     def ranker(
-        self, pipeline: Pipeline, scenarios: Iterable[str], samples: Samples
+        self, pipeline: Pipeline, priors: Mapping[str, Priors], samples: Samples
     ) -> tuple[Ranker, dict[str, Quality]]:
-        names, effort = [name for name, _ in pipeline.labels], self.profile.effort
-        problems = [
-            self.problem(scenario, pipeline, samples.get(scenario, [])) for scenario in dict.fromkeys(scenarios)
-        ]
-        return fit_ranker(names, problems, effort.networks, self.data.rng(*b"ranker"))
+        problems = [self.problem(name, own, pipeline, samples.get(name, [])) for name, own in priors.items()]
+        names = [name for name, _ in pipeline.labels]
+        return fit_ranker(names, problems, self.profile.effort.networks, self.data.rng(*b"ranker"))
+
+    def problem(self, scenario: str, priors: Priors, pipeline: Pipeline, samples: Sequence[Sample]) -> Problem:
+        fixed = _weights(pipeline, defaults.FIXED_WEIGHTS)
+        learnable = fixed == 0 if priors.learned is None else _weights(pipeline, dict.fromkeys(priors.learned, 1)) > 0
+        if priors.is_focused and self.profile.has("content"):
+            fixed += self.focus * _weights(pipeline, defaults.FOCUS_WEIGHTS)
+        prior = prior_weights(pipeline, scenario) if priors.weights is None else _weights(pipeline, priors.weights)
+        return Problem(scenario, samples, prior, fixed, learnable, priors.shrinkage)
 
     def _samples(self, scenario: Scenario, fold: Fold, pipeline: Pipeline) -> list[Sample]:
         n_folds, rng = self.profile.n_folds, fold.rng(scenario.name)
@@ -103,14 +116,7 @@ class Training:
         groups = self._groups(examples.users, fold.number, n_folds) if fold.split == "future" else examples.users
         baseline = (Trending() if fold.split == "future" else Popular()).fit(fold.train)
         options = self._options(pipeline, baseline, n_folds if scenario.share >= 1 else 3 * n_folds, rng)
-        return samples_of(
-            pipeline,
-            scenario.name,
-            examples.queries,
-            relevant_of(examples),
-            groups,
-            **options,
-        )
+        return samples_of(pipeline, scenario.name, examples.queries, relevant_of(examples), groups, **options)
 
     def _audience_samples(self, fold: Fold, known: Pipeline) -> list[Sample]:
         pipeline, rng = audience.audience_pipeline(known, fold.train.histories.item_counts), fold.rng(audience.SCENARIO)
@@ -129,18 +135,6 @@ class Training:
     def _options(self, pipeline: Pipeline, baseline: Scorer, shares: int, rng: np.random.Generator) -> dict[str, Any]:
         n_measured, seed = defaults.LISTS_MEASURED // shares, int(rng.integers(2**31))
         return {"prior": prior_weights(pipeline), "baseline": baseline, "n_measured": n_measured, "seed": seed}
-
-    def problem(self, scenario: str, pipeline: Pipeline, samples: Sequence[Sample]) -> Problem:
-        fixed = _weights(pipeline, defaults.FIXED_WEIGHTS)
-        learnable = fixed == 0
-        if scenario == "visitor" and self.profile.has(["content"]):
-            fixed += self.focus * _weights(pipeline, defaults.FOCUS_WEIGHTS)
-        shrinkage = defaults.FUTURE_SHRINKAGE if self.profile.split == "future" and scenario in defaults.SHRUNK else 0.0
-        shrinkage = defaults.COLD_ITEM_SHRINKAGE if scenario == cold_items.SCENARIO else shrinkage
-        if scenario == "no history":
-            prior, learnable = _weights(pipeline, defaults.NO_HISTORY_WEIGHTS), _weights(pipeline, {"als": 1}) > 0
-            return Problem(scenario, samples, prior, fixed, learnable)
-        return Problem(scenario, samples, prior_weights(pipeline, scenario), fixed, learnable, shrinkage)
 
 
 def prior_weights(pipeline: Pipeline, scenario: str | None = None) -> Floats:
