@@ -33,7 +33,7 @@ class Priors:
     shrinkage: float = 0.0  # the share of the prior weights that is added to the learned ones
     is_focused: bool = False  # whether the setting `focus` applies
     weights: Mapping[str, float] | None = None  # by feature; by default the sources' weights in retrieval
-    learned: tuple[str, ...] | None = None  # the only features whose weights are learned; by default all
+    learned: tuple[str, ...] | None = None  # the only features to learn from, and then without the network
 
 
 @dataclass(frozen=True)

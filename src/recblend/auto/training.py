@@ -105,7 +105,9 @@ class Training:
         if priors.is_focused and self.profile.has("content"):
             fixed += self.focus * _weights(pipeline, defaults.FOCUS_WEIGHTS)
         prior = prior_weights(pipeline, scenario) if priors.weights is None else _weights(pipeline, priors.weights)
-        return Problem(scenario, samples, prior, fixed, learnable, priors.shrinkage)
+        return Problem(
+            scenario, samples, prior, fixed, learnable, priors.shrinkage, is_linear=priors.learned is not None
+        )
 
     def _samples(self, scenario: Scenario, fold: Fold, pipeline: Pipeline) -> list[Sample]:
         n_folds, rng = self.profile.n_folds, fold.rng(scenario.name)

@@ -35,6 +35,7 @@ class Problem:
     fixed: Floats  # weights that are added to the learned ones
     learnable: np.ndarray
     shrinkage: float = 0.0  # the share of the prior that is added to the learned weights
+    is_linear: bool = False  # whether it does without the network
 
 
 class Networks(NamedTuple):
@@ -87,7 +88,8 @@ def fit_ranker(
     """A scenario with too few lists gets its prior, and no quality."""
     n_parts, units, steps = networks
     learnable = [data for data in run_each(lambda one: _prepared(one, n_parts), problems) if data is not None]
-    networked = [data for data in learnable if units and sum(map(len, data.parts)) >= FEWEST_LISTS_FOR_NETWORK]
+    networked = [data for data in learnable if units and not data.problem.is_linear]
+    networked = [data for data in networked if sum(map(len, data.parts)) >= FEWEST_LISTS_FOR_NETWORK]
     scales, seeds = _scales(networked), rng.integers(2**31, size=n_parts).tolist()
 
     def fit_without(part: int) -> _Fit:
