@@ -27,6 +27,7 @@ from recblend.models.content import Content as _Content
 from recblend.models.content_ridge import ContentRidge as ContentRidge
 from recblend.models.ease import EASE as EASE
 from recblend.models.fm import FM as FM
+from recblend.models.graph_filter import GraphFilter as GraphFilter
 from recblend.models.item_knn import ItemKNN as ItemKNN
 from recblend.models.likelihood_knn import LikelihoodKNN as LikelihoodKNN
 from recblend.models.mf import MF as MF

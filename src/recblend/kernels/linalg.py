@@ -92,16 +92,19 @@ def _negate_and_mirror(matrix: Floats, panels: list[slice], panel: slice) -> Non
         matrix[other, panel] = matrix[panel, other].T
 
 
-def right_singular_vectors(matrix: Sparse, rank: int, rng: np.random.Generator) -> Floats:
+def right_singular_vectors(matrix: Sparse, rank: int, rng: np.random.Generator, steps: int = POWER_STEPS) -> Floats:
     """As columns, by subspace iteration. Those past the matrix's own rank are 0."""
-    from scipy.linalg import qr
+    from scipy.linalg import lu, qr
 
     transposed = matrix.transposed()
     basis = rng.standard_normal((matrix.width, min(rank + SPARE_DIRECTIONS, matrix.width)), np.float32)
     with threads(None):
-        for _ in track(range(POWER_STEPS), "Finding singular vectors"):
+        for step in track(range(steps), "Finding singular vectors"):
             grown = sparse_times_dense(transposed, sparse_times_dense(matrix, basis))
-            basis = np.ascontiguousarray(qr(grown, mode="economic", check_finite=False)[0])
+            if step < steps - 1:  # LU keeps the columns apart for a quarter of the work.
+                basis = np.ascontiguousarray(lu(grown, permute_l=True, check_finite=False)[0])
+            else:
+                basis = np.ascontiguousarray(qr(grown, mode="economic", check_finite=False)[0])
         image = sparse_times_dense(matrix, basis)
         strengths, turn = np.linalg.eigh(image.T @ image)
         turn = turn * (strengths > 1e-6 * strengths.max(initial=0))

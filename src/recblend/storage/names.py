@@ -23,6 +23,7 @@ MODELS = {
     "ease": "models.ease:EASE",
     "slim": "models.slim:SLIM",
     "rp3": "models.rp3:RP3",
+    "graph-filter": "models.graph_filter:GraphFilter",
     "sequence": "models.sequence:Sequence",
     "session-knn": "models.session_knn:SessionKNN",
     "likelihood-knn": "models.likelihood_knn:LikelihoodKNN",
