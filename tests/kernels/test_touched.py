@@ -6,7 +6,7 @@ from samples import sample_dataset
 import recblend as rb
 from recblend.kernels import pool, sparse
 from recblend.kernels.searching import count_up_to, look_up
-from recblend.kernels.select import select_best
+from recblend.kernels.select import select_best, select_listed
 from recblend.kernels.sparse import Sparse
 from recblend.kernels.touched import Base, select_touched, sparse_product
 from recblend.scoring import links
@@ -35,6 +35,17 @@ def test_selecting_from_sparse_rows_and_a_base_equals_selecting_from_their_sum(s
     asked = rng.random(300) < rng.choice([1, 0.5, 0.02]), barred.indptr, barred.indices, int(rng.choice([1, 10, 300]))
     found = select_touched(Sparse.of(rows), Base.of(base), *asked)
     assert_array_equal(found, select_best(rows + base, *asked))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_selecting_from_shortlists_equals_selecting_from_rows_with_no_other_scores(seed):
+    rng = np.random.default_rng(seed)
+    scores, columns = whole_numbers(rng, 7, 300, 0.8), rng.integers(-1, 300, (7, 150), dtype=np.int32)
+    barred = Sparse.of(rng.random(scores.shape) < 0.2)
+    asked = rng.random(300) < rng.choice([1, 0.5]), barred.indptr, barred.indices, int(rng.choice([1, 10, 300]))
+    found = select_listed(columns, np.take_along_axis(scores, columns, axis=1), *asked)
+    is_listed = (columns[:, :, None] == np.arange(300)).any(axis=1)
+    assert_array_equal(found, select_best(np.where(is_listed, scores, np.float32(np.nan)), *asked))
 
 
 @pytest.mark.parametrize("model", [rb.RP3(neighbours=5), rb.ItemKNN(), rb.Sequence(), rb.EASE(head=30)], ids=str)

@@ -17,9 +17,8 @@ from recblend.data.dataset import Dataset
 from recblend.kernels.pool import run_blocks
 from recblend.kernels.products import cosines
 from recblend.kernels.ranking import lay_out
-from recblend.kernels.sparse import Sparse
+from recblend.kernels.select import select_listed
 from recblend.models.als import Factors
-from recblend.ranking.candidates import SparseRetrieval
 from recblend.ranking.explain import explained
 from recblend.ranking.pipeline import Pipeline, Shortlists
 from recblend.ranking.ranker import Ranker
@@ -231,8 +230,7 @@ class AutoScorer(Scorer):
 
 def _best(stages: list[_Stage], queries: Queries, k: int) -> tuple[Ints, Floats]:
     items, scores = _side_by_side(stages)
-    listed = SparseRetrieval(Sparse.of_lists(items, scores, items >= 0, queries.histories.n_items))
-    best = listed.best(filters_of(queries), k)
+    best = select_listed(items, scores, *filters_of(queries), k)
     is_full = best[1][:, -1].min() > defaults.REJECTED_BELOW  # A short list ends in NaN.
     return best if is_full else best_eligible(_all_scores(stages), queries, k)
 

@@ -77,7 +77,7 @@ class Catalogue(Record):
     def has_content(self) -> bool:
         return self.features.width > 0
 
-    @property
+    @cached_property
     def title_column(self) -> str | None:
         return next((block.name for block in self.blocks if block.kind == "title"), None)
 

@@ -182,8 +182,10 @@ class EventLog(Record):
         return replace(self, types=codes.astype(np.int32), event_types=event_types)
 
     def _of_entries(self, indptr: Longs, entries: Any) -> EventLog:
-        columns: dict[str, Any] = {name: one[entries] for name in COLUMNS if (one := getattr(self, name)) is not None}
-        return replace(self, indptr=indptr, **columns)
+        columns: dict[str, Any] = {
+            name: None if (column := getattr(self, name)) is None else column[entries] for name in COLUMNS
+        }
+        return EventLog(indptr, n_items=self.n_items, event_types=self.event_types, **columns)
 
     def is_sound(self) -> bool:
         if any(codes.min(initial=0) < -1 for name in CODES if (codes := getattr(self, name)) is not None):

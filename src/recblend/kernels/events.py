@@ -23,7 +23,8 @@ def decay_by_order(indptr: Longs, times: Doubles, half_life: float) -> Floats:
                 start -= 1
                 total += weight
                 weight *= step
-            weights[start:stop] = total / (stop - start)
+            for event in range(start, stop):
+                weights[event] = total / (stop - start)
             stop = start
             if weight < 1e-3:  # An exact 0 lets products skip the rest.
                 weight = 0.0

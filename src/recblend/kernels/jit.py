@@ -21,6 +21,11 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     return cast(F, compiled)
 
 
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """For a few lines that only call subroutines. As a subroutine itself, it would compile all those once more."""
+    return cast(F, numba.njit(inline="always", **OPTIONS)(function))
+
+
 def subroutine[F: Callable[..., Any]](function: F) -> F:
     """For a function that only kernels call. It compiles faster than a kernel: it has no entry from Python, and no
     further copy for each constant that it is given."""

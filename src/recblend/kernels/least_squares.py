@@ -108,24 +108,26 @@ def _solve(
     width, longest = len(diagonal), 0
     for row in range(start, stop):
         longest = max(longest, indptr[row + 1] - indptr[row])
-    cells = np.zeros(4 * width + LANES, np.float32)
+    cells = np.empty(4 * width + LANES, np.float32)
     first = to_cache_line(cells)
-    work = cells[first : first + 4 * width].reshape(4, width)
-    residual, direction, change, inverse = work[0], work[1], work[2], work[3]
+    residual, direction = _part(cells, first, width), _part(cells, first + width, width)
+    change, inverse = _part(cells, first + 2 * width, width), _part(cells, first + 3 * width, width)
     for column in range(width):
-        inverse[column] = 1 / diagonal[column]
-    places = np.zeros(longest + SPARE, np.int64)
-    extras, targets = np.zeros(longest + SPARE, np.float32), np.zeros(longest + SPARE, np.float32)
+        inverse[column], direction[column] = 1 / diagonal[column], 0
+    places = np.empty(longest + SPARE, np.int64)
+    extras, targets = np.empty(longest + SPARE, np.float32), np.empty(longest + SPARE, np.float32)
     for row in range(start, stop):
         solution, count = own[row], 0
         for entry in range(indptr[row], indptr[row + 1]):
-            places[count], extras[count] = indices[entry] * width, alpha * abs(values[entry])
-            targets[count] = aim * (1 + extras[count]) if values[entry] > 0 else 0
-            count += steps < EXACT_STEPS or not np.isnan(other[indices[entry], 0])
+            item, value = indices[entry], values[entry]
+            extra = alpha * abs(value)
+            places[count], extras[count], targets[count] = item * width, extra, aim * (1 + extra) if value > 0 else 0
+            count += steps < EXACT_STEPS or not np.isnan(other[item, 0])
         for place in range(count, count + GROUP - 1):
             places[place], extras[place], targets[place] = places[0], 0, 0
-        for column in range(width):
-            residual[column] = (pull[row, column] if len(pull) else np.float32(0)) - diagonal[column] * solution[column]
+        for at in range(0, width, LANES):
+            pulled = load(pull, row * width + at) if len(pull) else repeated(0)
+            store(residual, at, pulled + repeated(-1) * load(diagonal, at) * load(solution, at))
         add_misfits(other, places, extras, targets, count, np.float32(1), solution, residual, True)
         size, kept = _weighted_square(residual, inverse), np.float32(0)
         enough = size * np.float32(TOLERANCE**2) + np.float32(1e-30)
@@ -135,9 +137,10 @@ def _solve(
             curvature = repeated(0)
             for at in range(0, width, LANES):
                 heading = load(inverse, at) * load(residual, at) + repeated(kept) * load(direction, at)
+                stiffness = load(diagonal, at)
                 store(direction, at, heading)
-                store(change, at, repeated(-1) * load(diagonal, at) * heading)
-                curvature = curvature + load(diagonal, at) * heading * heading
+                store(change, at, repeated(-1) * stiffness * heading)
+                curvature = curvature + stiffness * heading * heading
             more = step + 1 < steps  # The last step needs no new residual.
             bend = add_misfits(other, places, extras, targets, count, np.float32(0), direction, change, more)
             length = repeated(size / (total(curvature) + bend))
@@ -149,8 +152,14 @@ def _solve(
 
 
 @subroutine
+def _part(cells: Floats, start: int, length: int) -> Floats:
+    return cells[start : start + length]
+
+
+@subroutine
 def _weighted_square(vector: Floats, weights: Floats) -> np.float32:
     squares = repeated(0)
     for at in range(0, len(vector), LANES):
-        squares = squares + load(vector, at) * load(vector, at) * load(weights, at)
+        lanes = load(vector, at)
+        squares = squares + lanes * lanes * load(weights, at)
     return total(squares)

@@ -45,7 +45,8 @@ class ByLength:
             which = open_ if len(open_) < len(rows) else slice(None)
             some, (bounds, entries) = rows[which], entries_of_rows(indptr, which)
             products = some @ self._in_order[:count].T
-            found = select_among(products, self.order, self.slots, allowed, bounds, barred[entries], k)
+            wanted = allowed[self.order[:count]]
+            found = select_among(products, self.order[None], self.slots, wanted, bounds, barred[entries], k)
             (chosen[open_], best[open_]), needs = found, _long_enough(self.lengths, some, found[1])
             open_, enough = open_[needs > count], int(needs.max())
             # Another pass over most of what is enough would cost more than it could spare.

@@ -1,5 +1,6 @@
 """The matrix products that scoring is made of, for all items or for each user's own shortlist."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from recblend.kernels.sparse import Sparse
 ROWS_A_BLOCK = 1024
 MANY_ROWS = 8
 AHEAD, ROWS_AHEAD, CELLS_AHEAD = 8, 2, 128
+NO_SHORTLIST = np.empty((0, 0), np.int32)  # In place of None, which would compile a kernel twice.
 
 
 def without_zeros(matrix: Sparse) -> Sparse:
@@ -22,16 +24,20 @@ def without_zeros(matrix: Sparse) -> Sparse:
 
 def sparse_times_sparse(left: Sparse, right: Sparse, items: Ints | None = None) -> Floats:
     """All of each row of the product, or only the columns in that row of `items`."""
-    if items is not None:
-        return _add_and_pick(*left.arrays, *right.arrays, right.width, items)
-    product = np.zeros((len(left), right.width), np.float32)
-    _add_sparse_rows(*left.arrays, *right.arrays, product)
+    if items is None:
+        product = totals = np.zeros((len(left), right.width), np.float32)
+    else:
+        product, totals = np.empty(items.shape, np.float32), np.empty((1, right.width), np.float32)
+    _add_sparse_rows(*left.arrays, *right.arrays, totals, NO_SHORTLIST if items is None else items, product)
     return product
 
 
 def sparse_times_dense(left: Sparse, right: Floats) -> Floats:
     product = np.zeros((len(left), right.shape[1]), np.float32)
     right = np.ascontiguousarray(right, np.float32)
+    if len(product) <= ROWS_A_BLOCK:
+        _add_dense_rows(left.indptr, left.indices, left.values, right, product)
+        return product
 
     def multiply(start: int, stop: int) -> None:
         _add_dense_rows(left.indptr[start : stop + 1], left.indices, left.values, right, product[start:stop])
@@ -40,16 +46,32 @@ def sparse_times_dense(left: Sparse, right: Floats) -> Floats:
     return product
 
 
+def mostly_zero_times_dense(left: Floats, right: Floats) -> Floats:
+    """`left @ right`, which reads only the rows of `right` that it needs, if those are few."""
+    if len(left) == 1:
+        used = left[0].nonzero()[0].astype(np.int32)
+        return sparse_times_dense(Sparse(np.array([0, len(used)]), used, left[0].take(used), len(right)), right)
+    used = np.flatnonzero(left.any(axis=0))
+    return left[:, used] @ right[used] if 4 * len(used) < len(right) else left @ right
+
+
 def dot_rows(left: Floats, right: Floats | Sparse, items: Ints | None) -> Floats:
     """`left @ right.T`, or of each of its rows only the columns in that row of `items`."""
     if isinstance(right, Sparse) and items is None and len(left) >= MANY_ROWS:
         return _dot_sparse_rows_in_lanes(left, *right.arrays)
     if isinstance(right, Sparse):
-        every = np.arange(len(right), dtype=np.int32)[None]
-        return _dot_sparse_rows(left, *right.arrays, every if items is None else items)
-    if items is None:
+        return _dot_sparse_rows(left, *right.arrays, every_column(len(right)) if items is None else items)
+    if items is None and len(left) != 1:
         return left @ right.T
+    # BLAS would share one row among its threads, and wait milliseconds for them whenever the cores are busy.
+    items = every_column(len(right)) if items is None else items
     return _dot_dense_rows(np.ascontiguousarray(left, np.float32), np.ascontiguousarray(right, np.float32), items)
+
+
+@lru_cache(4)
+def every_column(count: int) -> Ints:
+    """As a shortlist of one row. Do not write to it."""
+    return np.arange(count, dtype=np.int32)[None]
 
 
 def cosines(left: Floats, right: Floats) -> Floats:
@@ -101,12 +123,13 @@ def _sole_values(indptr: Longs, values: Floats) -> Floats:
 @kernel
 def blanked(matrix: Floats) -> Floats:
     """Turns each row of zeros into NaN, in place."""
-    for row in matrix:
+    height, width = matrix.shape
+    for row in range(height):
         place = 0
-        while place < len(row) and row[place] == 0:
+        while place < width and matrix[row, place] == 0:
             place += 1
-        if place == len(row):
-            row[:] = np.nan
+        for column in range(width if place == width else 0):
+            matrix[row, column] = np.nan
     return matrix
 
 
@@ -115,70 +138,68 @@ def pick_columns(matrix: Floats, columns: Ints) -> Floats:
     """Row by row, or one row of columns for all; column -1 gives NaN."""
     picked = np.empty((len(matrix), columns.shape[1]), np.float32)
     for row in range(len(matrix)):
-        for place, column in enumerate(columns[min(row, len(columns) - 1)]):
+        own = min(row, len(columns) - 1)
+        for place in range(columns.shape[1]):
+            column = columns[own, place]
             picked[row, place] = matrix[row, column] if column >= 0 else np.nan
     return picked
 
 
 @kernel
 def _add_sparse_rows(
-    indptr: Longs, indices: Ints, values: Floats, bounds: Longs, columns: Ints, cells: Floats, out: Floats
+    indptr: Longs,
+    indices: Ints,
+    values: Floats,
+    bounds: Longs,
+    columns: Ints,
+    cells: Floats,
+    totals: Floats,
+    items: Ints,
+    out: Floats,
 ) -> None:
+    """With a shortlist, `totals` is one row that all use. Only the wanted ones are cleared, so its width is free."""
     for row in range(len(out)):
-        total = out[row]
+        total = totals[min(row, len(totals) - 1)]
+        for place in range(items.shape[1]):
+            total[items[row, place]] = 0
         for entry in range(indptr[row], indptr[row + 1]):
             source, weight = indices[entry], values[entry]
             if weight != 0:
                 fetch_row(indices, entry, bounds, columns, cells)
                 add_row(total, weight, columns, cells, bounds[source], bounds[source + 1])
-
-
-@kernel
-def _add_and_pick(
-    indptr: Longs, indices: Ints, values: Floats, bounds: Longs, columns: Ints, cells: Floats, width: int, items: Ints
-) -> Floats:
-    """Only the wanted totals are ever cleared, so the width costs nothing."""
-    out, totals = np.empty(items.shape, np.float32), np.empty(width, np.float32)
-    for row in range(len(out)):
-        for item in items[row]:
-            totals[item] = 0
-        for entry in range(indptr[row], indptr[row + 1]):
-            if values[entry] != 0:
-                fetch_row(indices, entry, bounds, columns, cells)
-                add_row(totals, values[entry], columns, cells, bounds[indices[entry]], bounds[indices[entry] + 1])
-        for place, item in enumerate(items[row]):
-            out[row, place] = totals[item]
-    return out
+        for place in range(items.shape[1]):
+            out[row, place] = total[items[row, place]]
 
 
 @kernel
 def _add_dense_rows(indptr: Longs, indices: Ints, values: Floats, matrix: Floats, out: Floats) -> None:
     """Four rows a pass, which reads memory in four streams and writes a quarter as often."""
-    width, cells = matrix.shape[1], matrix.ravel()
+    width = matrix.shape[1]
     in_lanes = width - width % LANES
-    places, weights = np.empty(4, np.int64), np.empty(4, np.float32)
+    sources, weights = np.empty(4, np.int64), np.empty(4, np.float32)
     for row in range(len(out)):
         count, last = 0, indptr[row + 1] - 1
         for entry in range(indptr[row], last + 1):
             later = indices[min(entry + AHEAD, len(indices) - 1)] * width
             for at in range(0, min(width, AHEAD * LANES), LANES):
-                prefetch(cells, later + at)
-            places[count], weights[count] = indices[entry] * width, values[entry]
-            count += values[entry] != 0
+                prefetch(matrix, later + at)
+            weight = values[entry]
+            sources[count], weights[count] = indices[entry], weight
+            count += weight != 0
             if count < 4 and (entry < last or count == 0):
                 continue
+            a = sources[0]
             for spare in range(count, 4):
-                places[spare], weights[spare] = places[0], 0
-            a, b, c, d, count = places[0], places[1], places[2], places[3], 0
+                sources[spare], weights[spare] = a, 0
+            b, c, d, count = sources[1], sources[2], sources[3], 0
             of_a, of_b, of_c, of_d = weights[0], weights[1], weights[2], weights[3]
             for at in range(0, in_lanes, LANES):
-                some = repeated(of_a) * load(cells, a + at) + repeated(of_b) * load(cells, b + at)
-                rest = repeated(of_c) * load(cells, c + at) + repeated(of_d) * load(cells, d + at)
+                some = repeated(of_a) * load(matrix, a * width + at) + repeated(of_b) * load(matrix, b * width + at)
+                rest = repeated(of_c) * load(matrix, c * width + at) + repeated(of_d) * load(matrix, d * width + at)
                 store(out, row * width + at, load(out, row * width + at) + (some + rest))
             for at in range(in_lanes, width):
-                out[row, at] += (
-                    of_a * cells[a + at] + of_b * cells[b + at] + of_c * cells[c + at] + of_d * cells[d + at]
-                )
+                for one in range(4):
+                    out[row, at] += weights[one] * matrix[sources[one], at]
 
 
 @kernel
@@ -200,12 +221,12 @@ def sparse_times_dense_at(indptr: Longs, indices: Ints, values: Floats, matrix: 
 @kernel
 def _dot_dense_rows(left: Floats, right: Floats, items: Ints) -> Floats:
     out = np.empty(items.shape, np.float32)
-    for row in range(items.shape[0]):
+    for row in range(len(items)):
         vector, wanted = left[row], items[row]
         for first in range(0, len(wanted), 4):
-            for place, product in enumerate(dot_four(vector, right, wanted, first), first):
-                if place < len(wanted):
-                    out[row, place] = product
+            products = dot_four(vector, right, wanted, first)
+            for place in range(first, min(first + 4, len(wanted))):
+                out[row, place] = products[place - first]
     return out
 
 
@@ -213,24 +234,28 @@ def _dot_dense_rows(left: Floats, right: Floats, items: Ints) -> Floats:
 def dot_four(vector: Floats, matrix: Floats, rows: Ints, first: int) -> tuple[np.float32, ...]:
     """With the rows `rows[first : first + 4]`, while later ones are fetched. The last stands for any more."""
     width, last = len(vector), len(rows) - 1
-
-    def start(place: int) -> int:
-        return rows[np.uint64(min(first + place, last))] * width
-
-    a, b, c, d = start(0), start(1), start(2), start(3)
-    later = start(AHEAD), start(AHEAD + 1), start(AHEAD + 2), start(AHEAD + 3)
+    a, b = _row_at(rows, first, last), _row_at(rows, first + 1, last)
+    c, d = _row_at(rows, first + 2, last), _row_at(rows, first + 3, last)
+    e, f = _row_at(rows, first + AHEAD, last), _row_at(rows, first + AHEAD + 1, last)
+    g, h = _row_at(rows, first + AHEAD + 2, last), _row_at(rows, first + AHEAD + 3, last)
     of_a = of_b = of_c = of_d = repeated(0)
     for at in range(0, width - width % LANES, LANES):
-        for one in later:
-            prefetch(matrix, one + at)
+        for later in e, f, g, h:
+            prefetch(matrix, later * width + at)
         lanes = load(vector, at)
-        of_a, of_b = of_a + lanes * load(matrix, a + at), of_b + lanes * load(matrix, b + at)
-        of_c, of_d = of_c + lanes * load(matrix, c + at), of_d + lanes * load(matrix, d + at)
+        of_a, of_b = of_a + lanes * load(matrix, a * width + at), of_b + lanes * load(matrix, b * width + at)
+        of_c, of_d = of_c + lanes * load(matrix, c * width + at), of_d + lanes * load(matrix, d * width + at)
     sum_a, sum_b, sum_c, sum_d = sum_of(of_a), sum_of(of_b), sum_of(of_c), sum_of(of_d)
-    for at in range(width - width % LANES, width):
-        sum_a, sum_b = sum_a + vector[at] * matrix.flat[a + at], sum_b + vector[at] * matrix.flat[b + at]
-        sum_c, sum_d = sum_c + vector[at] * matrix.flat[c + at], sum_d + vector[at] * matrix.flat[d + at]
+    for at in range(np.uint64(width - width % LANES), np.uint64(width)):
+        factor = vector[at]
+        sum_a, sum_b = sum_a + factor * matrix[a, at], sum_b + factor * matrix[b, at]
+        sum_c, sum_d = sum_c + factor * matrix[c, at], sum_d + factor * matrix[d, at]
     return sum_a, sum_b, sum_c, sum_d
+
+
+@subroutine
+def _row_at(rows: Ints, place: int, last: int) -> Any:
+    return rows[np.uint64(min(place, last))]
 
 
 @kernel
@@ -271,7 +296,8 @@ def _dot_sparse_rows(left: Floats, indptr: Longs, indices: Ints, values: Floats,
             total = np.float32(0)
             if len(wanted) < len(indptr) - 1:
                 fetch_row(wanted, place, indptr, indices, values)
-            for entry in range(np.uint64(indptr[wanted[place]]), np.uint64(indptr[wanted[place] + 1])):
+            item = wanted[place]
+            for entry in range(np.uint64(indptr[item]), np.uint64(indptr[item + 1])):
                 total += vector[np.uint32(indices[entry])] * values[entry]
             out[row, place] = total
     return out

@@ -3,11 +3,16 @@
 import numpy as np
 
 from recblend.arrays import Flags, Floats, Ints, Longs
-from recblend.kernels.jit import kernel
+from recblend.kernels.jit import kernel, subroutine
 
 ZERO = np.float32(0)
 BITS_OF_ONE = 0x3F800000
 KNEE = 0.3  # Scores below this share of the usual size stay about linear.
+
+
+@subroutine
+def _or_zero(score: np.float32) -> np.float32:
+    return score if score == score else ZERO
 
 
 @kernel
@@ -16,14 +21,14 @@ def add_standardised(totals: Floats, scores: Floats, weight: float) -> None:
     for query in range(len(scores)):
         row, total, sums, squares = scores[query], totals[query], ZERO, ZERO
         for item in range(len(row)):
-            score = row[item] if row[item] == row[item] else ZERO
+            score = _or_zero(row[item])
             sums += score
             squares += score * score
         mean, size = np.float32(sums / len(row)), squares / len(row)
         variance = size - mean * mean
         factor = np.float32(weight / np.sqrt(variance) if variance > 1e-4 * size + 1e-24 else 0)
         for item in range(len(row)):
-            total[item] += ((row[item] if row[item] == row[item] else ZERO) - mean) * factor
+            total[item] += (_or_zero(row[item]) - mean) * factor
 
 
 @kernel
@@ -33,33 +38,29 @@ def compress(scores: Floats, reference: Ints, is_raw: Flags, out: Floats) -> Non
     A float's bits, read as an integer, are its logarithm joined up by straight lines: as good here, and quick.
     """
     skipped = scores.shape[2] - out.shape[2]
-    sizes = np.empty(out.shape[2], np.float32)
-    bits = sizes.view(np.int32)
     for query in range(len(scores)):
         count = 0
-        for item in reference[query]:
-            count += item >= 0
+        for place in range(reference.shape[1]):
+            count += reference[query, place] >= 0
         for source in range(scores.shape[1]):
-            whole, squares = scores[query, source], ZERO
-            row, result = whole[skipped:], out[query, source]
-            if is_raw[source]:
-                for item in range(len(row)):
-                    result[item] = row[item] if row[item] == row[item] else ZERO
-                continue
+            row, result, squares = scores[query, source], out[query, source], ZERO
             for item in range(count):
-                squares += whole[item] * whole[item] if whole[item] == whole[item] else ZERO
+                score = _or_zero(row[item])
+                squares += score * score
             unit = np.float32(1 / (KNEE * np.sqrt(squares / count)) if squares > 1e-20 else 0)
-            for item in range(len(row)):
-                sizes[item] = np.float32(1) + (abs(row[item]) if row[item] == row[item] else ZERO) * unit
-            for item in range(len(row)):
-                logarithm = np.float32(bits[item] - BITS_OF_ONE) * np.float32(2.0**-23)
-                result[item] = -logarithm if row[item] < 0 else logarithm
+            stays = is_raw[source]
+            for item in range(len(result)):
+                score = _or_zero(row[np.uint64(skipped + item)])
+                bits = np.float32(np.float32(1) + abs(score) * unit).view(np.int32)
+                logarithm = np.float32(np.int32(bits - BITS_OF_ONE)) * np.float32(2.0**-23)
+                result[item] = score if stays else -logarithm if score < 0 else logarithm
 
 
 @kernel
 def pick_item_features(table: Floats, items: Ints, out: Floats, first: int) -> None:
     for query in range(len(items)):
-        for place, item in enumerate(items[query]):
+        for place in range(items.shape[1]):
+            item = items[query, place]
             for feature in range(table.shape[1]):
                 out[query, first + feature, place] = table[item, feature]
 
@@ -74,20 +75,22 @@ def compare_with_history(
         for feature in range(compared):
             mass, total, squares, highest = 1e-3, 0.0, 0.0, -np.inf
             for event in range(indptr[query], indptr[query + 1]):
-                if weights[event] > 0:
+                weight = weights[event]
+                if weight > 0:
                     value = table[history[event], feature]
-                    mass += weights[event]
-                    total += weights[event] * value
-                    squares += weights[event] * value * value
-                    highest = max(highest, value)
+                    mass += weight
+                    total += weight * value
+                    squares += weight * value * value
+                    highest = value if value > highest else highest
             mean, top = np.float32(total / mass), np.float32(highest if highest > -np.inf else 0)
             scale = np.float32(1 / np.sqrt((abs(squares - total * total / mass) + 0.1) / (mass + 0.1)))
             own, row = out[query, picked + feature], first + 3 * feature
             above, apart, beyond = out[query, row], out[query, row + 1], out[query, row + 2]
             for place in range(len(own)):
-                above[place] = own[place] - mean
-                apart[place] = np.sqrt(abs(own[place] - mean) * scale)
-                beyond[place] = max(own[place] - top, np.float32(-1))
+                value = own[place]
+                above[place] = value - mean
+                apart[place] = np.sqrt(abs(value - mean) * scale)
+                beyond[place] = np.float32(-1) if value - top < -1 else value - top
 
 
 @kernel

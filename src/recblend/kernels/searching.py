@@ -11,15 +11,18 @@ AT_ONCE = 256
 @kernel
 def count_up_to(rising: np.ndarray, wanted: np.ndarray) -> Ints:
     """How many of `rising` are at most each wanted value."""
-    counts = np.zeros(len(wanted), np.int32)
-    for start in range(0, len(wanted) if len(rising) else 0, AT_ONCE):
-        low, values, size = counts[start : start + AT_ONCE], wanted[start : start + AT_ONCE], len(rising)
-        while size > 1:
-            for one in range(len(low)):
-                low[one] += size // 2 * (rising[np.uint32(low[one] + size // 2)] <= values[one])
-            size -= size // 2
-        for one in range(len(low)):
-            low[one] += rising[np.uint32(low[one])] <= values[one]
+    counts = np.empty(len(wanted), np.int32)
+    for start in range(0, len(wanted), AT_ONCE):
+        span, size = range(np.uint64(start), np.uint64(min(start + AT_ONCE, len(wanted)))), len(rising)
+        for one in span:
+            counts[one] = 0
+        while size > 0:
+            # The last step looks at the one place that is left.
+            step, probe = max(size // 2, 1), size // 2
+            for one in span:
+                low = counts[one]
+                counts[one] = low + step * (rising[np.uint32(low + probe)] <= wanted[one])
+            size -= step
     return counts
 
 

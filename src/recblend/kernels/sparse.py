@@ -4,7 +4,7 @@ SciPy's own costs tens of microseconds to construct, which one request cannot af
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any
@@ -104,13 +104,13 @@ class Sparse(Record):
         return _picked(*self.arrays, self.width, columns)
 
     def with_values(self, values: Any) -> Sparse:
-        return replace(self, values=np.asarray(values, np.float32))
+        return Sparse(self.indptr, self.indices, np.asarray(values, np.float32), self.width)
 
     def scaled(self, rows: Any = None, columns: Any = None) -> Sparse:
         """Multiplies each row, each column or both by its own factor."""
         values = self.values
         if rows is not None:
-            values = values * np.repeat(np.asarray(rows, np.float32), self.lengths)
+            values = values * np.asarray(rows, np.float32).repeat(self.lengths)
         if columns is not None:
             values = values * np.asarray(columns, np.float32)[self.indices]
         return self.with_values(values)
@@ -151,7 +151,7 @@ def are_sound_rows(indptr: Longs, indices: Ints, width: int) -> bool:
 
 
 def row_of_entries(indptr: Longs) -> Ints:
-    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+    return np.arange(len(indptr) - 1, dtype=np.int32).repeat(indptr[1:] - indptr[:-1])
 
 
 def entries_of_rows(indptr: Longs, rows: slice | Ints) -> tuple[Longs, slice | Longs]:
@@ -159,8 +159,9 @@ def entries_of_rows(indptr: Longs, rows: slice | Ints) -> tuple[Longs, slice | L
     if isinstance(rows, slice):
         start, stop, _ = rows.indices(len(indptr) - 1)
         return indptr[start : stop + 1] - indptr[start], slice(indptr[start], indptr[stop])
-    if len(rows) == 1 and rows[0] >= 0:
-        return entries_of_rows(indptr, slice(rows[0], rows[0] + 1))
+    if len(rows) == 1 and (row := rows.item()) >= 0:
+        start, stop = indptr.item(row), indptr.item(row + 1)
+        return np.array([0, stop - start]), slice(start, stop)
     lengths = np.where(rows >= 0, indptr[rows + 1] - indptr[rows], 0)
     bounds = bounds_of(lengths)
     return bounds, np.repeat(indptr[rows] - bounds[:-1], lengths) + np.arange(bounds[-1])
@@ -174,11 +175,11 @@ def bounds_of(lengths: Any) -> Longs:
 
 @kernel
 def bounds_of_kept(indptr: Longs, kept: Flags) -> Longs:
-    bounds = np.zeros(len(indptr), np.int64)
+    bounds = np.empty(len(indptr), np.int64)
+    bounds[0] = count = 0
     for row in range(len(indptr) - 1):
-        count = bounds[row]
-        for is_kept in kept[indptr[row] : indptr[row + 1]]:
-            count += is_kept
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            count += kept[entry]
         bounds[row + 1] = count
     return bounds
 

@@ -82,7 +82,7 @@ def _select(
     height, longest = len(bounds) - 1, 0
     for row in range(height):
         longest = max(longest, bounds[row + 1] - bounds[row])
-    chosen, best = np.full((height, k), -1, np.int32), np.full((height, k), np.nan, np.float32)
+    chosen, best = np.empty((height, k), np.int32), np.empty((height, k), np.float32)
     found, places = np.empty(longest + k + LANES, np.float32), np.empty(longest + k, np.int32)
     keys, is_open = np.empty(longest + k, np.int64), allowed.copy()
     for row in range(height):

@@ -13,7 +13,7 @@ from recblend.data.content.rows import changed_rows, with_rows
 from recblend.data.dataset import Dataset
 from recblend.errors import SettingError
 from recblend.kernels.linalg import invert_in_place, lower_gram
-from recblend.kernels.products import dot_rows, sparse_times_sparse
+from recblend.kernels.products import dot_rows, mostly_zero_times_dense, sparse_times_sparse
 from recblend.kernels.sparse import Sparse
 from recblend.memory import require_memory
 from recblend.models.content import with_shares
@@ -84,9 +84,8 @@ class Tastes(Scorer):
     def coefficients(self, totals: Floats) -> Floats:
         """Of the regression, for each row of summed features."""
         size = len(self.head)
-        used = np.flatnonzero(totals[:, :size].any(axis=0))
-        solved = np.empty_like(totals)
-        solved[:, :size] = totals[:, used] @ self.head[used] if 4 * len(used) < size else totals[:, :size] @ self.head
+        solved = np.empty(totals.shape, np.float32)
+        solved[:, :size] = mostly_zero_times_dense(totals[:, :size], self.head)
         np.multiply(totals[:, size:], self.rest, out=solved[:, size:])
         return solved
 
@@ -100,12 +99,13 @@ class Tastes(Scorer):
         coefficients, is_blank = queries.kept((self.features, self.weighting), lambda: self._solved(queries))
         scores = dot_rows(coefficients, self.features, items)
         scores += for_each_query(self._start, 1, items)
-        scores[is_blank] = np.nan
+        if np.count_nonzero(is_blank):
+            scores[is_blank] = np.nan
         return scores
 
     def _solved(self, queries: Queries) -> tuple[Floats, Flags]:
         totals = sparse_times_sparse(queries.weights(self.weighting), self.features)
-        return self.coefficients(totals), np.logical_not(totals.any(axis=1))
+        return self.coefficients(totals), ~(totals != 0).any(axis=1)
 
     @cached_property
     def _start(self) -> Floats:

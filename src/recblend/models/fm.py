@@ -195,11 +195,12 @@ def _activity_features(indptr: Longs, times: Doubles | None, eras: Doubles) -> F
     """For each row of events: a constant, how many there are, and their spread over the eras (even, if unknown)."""
     activity = np.zeros((len(indptr) - 1, ACTIVITY_WIDTH), np.float32)
     activity[:, 0] = 1
-    counts = np.diff(indptr)
+    counts = indptr[1:] - indptr[:-1]
     mean_bins(np.arange(len(indptr)), np.log(np.maximum(counts, 1)), COUNT_KNOTS, activity, 1)
     if len(eras) > 1:
         first = ACTIVITY_WIDTH - ERAS
-        activity[(counts == 0) | (times is None), first : first + len(eras)] = 1 / len(eras)
+        if times is None or np.count_nonzero(counts) < len(counts):
+            activity[(counts == 0) | (times is None), first : first + len(eras)] = 1 / len(eras)
         if times is not None:
             mean_bins(indptr, times, eras, activity, first)
     return activity

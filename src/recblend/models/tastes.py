@@ -50,14 +50,14 @@ class Tastes(RatingScorer):
 
     def _solve(self, queries: Queries) -> Solution:
         histories, tastes = queries.histories, self._priors(queries)
-        left = histories.matrix(histories.values - np.float32(self.mean) - self.offsets[histories.items])
+        left = histories.matrix(histories.values - np.float32(self.mean) - self.offsets.take(histories.items))
         steadiness = np.inf if self.steadiness is None else float(self.steadiness)
         stiffness = fold_in(*left.arrays, self.loadings, self.trust, self.blur, float(self.noise), steadiness, tastes)
         return Solution(tastes, stiffness, left)
 
     def expected(self, tastes: Floats, items: Ints | None) -> Floats:
         ratings = dot_rows(tastes, self.loadings, items)
-        ratings += (self.offsets if items is None else self.offsets[items]) + np.float32(self.mean)
+        ratings += (self.offsets if items is None else self.offsets.take(items)) + np.float32(self.mean)
         return ratings
 
     def explain(self, query: Queries, item: int) -> Explanation:

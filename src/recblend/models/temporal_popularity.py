@@ -46,7 +46,10 @@ class PeriodCounts(Scorer):
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         """A history without times is taken to be of the latest period."""
         weights, times = queries.weights(self._weighting), queries.histories.times
-        periods = np.full(len(weights.values), PERIODS - 1, np.int32) if times is None else _periods(self.clock, times)
+        if times is None:
+            periods = np.full(len(weights.values), PERIODS - 1, np.int32)
+        else:
+            periods = count_up_to(self._period_ends, times)
         activity = sparse_times_dense(Sparse(weights.indptr, periods, weights.values, PERIODS), self._blur)
         return dot_rows(activity, self.counts, items)
 
@@ -65,6 +68,10 @@ class PeriodCounts(Scorer):
         return Weighting("seen", self.model.half_life)
 
     @cached_property
+    def _period_ends(self) -> Doubles:
+        return _period_ends(self.clock)
+
+    @cached_property
     def _blur(self) -> Floats:
         """How much each period (column) counts for an event in each other (row)."""
         places = np.linspace(0, 1, PERIODS, dtype=np.float32)
@@ -80,9 +87,10 @@ def _counts(data: Dataset, clock: Clock) -> Sparse:
     assert histories.times is not None
     likes = Weighting("positive").matrix(histories, data.feedback)
     likes = likes.scaled(rows=np.maximum(likes.lengths, 1) ** -0.3)
-    cells = likes.values, (histories.items, _periods(clock, histories.times))
+    cells = likes.values, (histories.items, count_up_to(_period_ends(clock), histories.times))
     return Sparse.of(coo_array(cells, shape=(data.n_items, PERIODS)).tocsr())
 
 
-def _periods(clock: Clock, times: Doubles) -> Ints:
-    return count_up_to(clock.ticks[TICKS // PERIODS - 1 : -1 : TICKS // PERIODS].copy(), times)
+def _period_ends(clock: Clock) -> Doubles:
+    """Of all but the last."""
+    return clock.ticks[TICKS // PERIODS - 1 : -1 : TICKS // PERIODS].copy()

@@ -15,6 +15,8 @@ from recblend.recommender.response import Response
 from recblend.scoring.explanation import Explanation
 from recblend.scoring.topk import Lists
 
+FEW_VALUES = 100
+
 
 def page_frame(data: Dataset, batch: Batch, responses: Sequence[Response]) -> pl.DataFrame:
     """Where placements were asked for in a list, each user has them in that order, under a column `placement`."""
@@ -83,13 +85,14 @@ def _lists_frame(data: Dataset, response: Response, users: pl.Series) -> pl.Data
     is_one_full_list = height == 1 and width and lists.items[0, -1] >= 0
     cells: Any = 0 if is_one_full_list else np.nonzero(lists.items >= 0)
     # Indexing by a UInt32 series is ten times as quick as `gather`.
-    items, scores = pl.Series(lists.items[cells].view(np.uint32)), lists.scores[cells]
+    items = _series("item", lists.items[cells].view(np.uint32), pl.UInt32)
+    scores = _series("score", lists.scores[cells], pl.Float32)
     ranks = _ranks(width) if is_one_full_list else pl.Series("rank", cells[1] + 1)
     ids, titles = data.items.values, data.catalogue.table[title] if title else None
     if response.unknown is not None:
         ids = pl.concat([ids.cast(response.unknown.dtype), response.unknown])
         titles = None if titles is None else titles.extend_constant(None, len(response.unknown))
-    columns = [ids[items].alias("item"), ranks, pl.Series("score", scores)]
+    columns = [ids[items].alias("item"), ranks, scores]
     if isinstance(sources, str):
         columns.append(_source(sources).new_from_index(0, len(scores)))
     else:
@@ -98,6 +101,11 @@ def _lists_frame(data: Dataset, response: Response, users: pl.Series) -> pl.Data
         columns.append(titles[items].alias("title"))
     owners = users.new_from_index(0, width) if is_one_full_list else users[pl.Series(cells[0].astype(np.uint32))]
     return owners.to_frame("user").hstack(columns)
+
+
+def _series(name: str, values: np.ndarray, dtype: type[pl.DataType]) -> pl.Series:
+    """Polars takes a few values sooner from a list."""
+    return pl.Series(name, values.tolist(), dtype) if len(values) <= FEW_VALUES else pl.Series(name, values)
 
 
 @lru_cache(16)

@@ -85,6 +85,8 @@ def users_of(data: Dataset, users: Any, history: Any, given: list[GivenItems], r
         return _visitors(data, history, reading)
     if users is None and not given:
         return Users(data.users.values, np.arange(data.n_users, dtype=np.int32), data.histories, data.log)
+    if (known := _one_known_user(data, users)) is not None:
+        return known
     named = [one.users for one in given if one.users is not None]
     if users is None and not named:
         return _one_visitor(data, [], None, reading)
@@ -94,6 +96,14 @@ def users_of(data: Dataset, users: Any, history: Any, given: list[GivenItems], r
     if not given:
         note_unknown("user", ids, positions, "answered by a fallback", data.users)
     return Users(typed_like(ids, data.users), positions, data.histories, data.log, rows=positions)
+
+
+def _one_known_user(data: Dataset, users: Any) -> Users | None:
+    """The commonest request needs none of the checks and conversions that other ids do."""
+    one = users[0] if type(users) is list and len(users) == 1 else None
+    if type(one) not in (int, str) or (position := data.users.find(users)).item() < 0:
+        return None
+    return Users(data.users.values.slice(position.item(), 1), position, data.histories, data.log, rows=position)
 
 
 def ids_in(source: Any, role: Literal["item", "user"], reading: Reading) -> pl.Series:

@@ -11,7 +11,9 @@ import numpy as np
 from recblend.arrays import Flags, Floats, Ints, Longs
 from recblend.kernels.jit import kernel
 from recblend.kernels.products import (
+    NO_SHORTLIST,
     dot_rows,
+    mostly_zero_times_dense,
     pick_columns,
     sparse_times_dense,
     sparse_times_dense_at,
@@ -115,11 +117,7 @@ class ChainLinks(Links):
 
     def profiles(self, weights: Sparse) -> Floats:
         profiles = sparse_times_sparse(weights, self.left)
-        if self.middle is None:
-            return profiles
-        used = np.flatnonzero(profiles.any(axis=0))
-        few = 4 * len(used) < len(self.middle)
-        return profiles[:, used] @ self.middle[used] if few else profiles @ self.middle
+        return profiles if self.middle is None else mostly_zero_times_dense(profiles, self.middle)
 
     def spread(self, weights: Sparse, items: Ints | None) -> Floats:
         return dot_rows(self.profiles(weights), self.right, items)
@@ -143,7 +141,7 @@ class LinkScorer(Scorer):
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
         weights = queries.weights(self.weighting)
         scores = self.links.spread(weights, items)
-        _silence(scores, items, self.known, *weights.arrays)
+        _silence(scores, NO_SHORTLIST if items is None else items, self.known, *weights.arrays)
         return scores
 
     def sparse_score(self, queries: Queries) -> Sparse:
@@ -170,13 +168,13 @@ class LinkScorer(Scorer):
 
 
 @kernel
-def _silence(scores: Floats, items: Ints | None, known: Flags, indptr: Longs, sources: Ints, weights: Floats) -> None:
+def _silence(scores: Floats, items: Ints, known: Flags, indptr: Longs, sources: Ints, weights: Floats) -> None:
     for row in range(len(scores)):
-        is_heard, own = False, scores[row]
+        is_heard = False
         for entry in range(indptr[row], indptr[row + 1]):
             if weights[entry] != 0 and known[sources[entry]]:
                 is_heard = True
                 break
-        for place in range(len(own)):
-            is_known = known[place] if items is None else known[items[row, place]]
-            own[place] = own[place] if is_heard & is_known else np.float32(np.nan)
+        for place in range(scores.shape[1]):
+            is_known = known[np.int64(items[row, place]) if len(items) else place]
+            scores[row, place] = scores[row, place] if is_heard & is_known else np.float32(np.nan)

@@ -49,11 +49,11 @@ class Scorer(Learned, ABC):
 
     def score(self, queries: Queries, items: Ints | None = None) -> Floats:
         """Higher is better. A subclass writes `_score`, with the same arguments."""
-        return self._score(queries, _rows(items, len(queries)))
+        return self._score(queries, None if items is None else _rows(items, queries))
 
     def predict(self, queries: Queries, items: Ints | None = None) -> Floats:
         """Ratings, within the scale."""
-        return queries.feedback.clip(self._predict(queries, _rows(items, len(queries))))
+        return queries.feedback.clip(self._predict(queries, None if items is None else _rows(items, queries)))
 
     @abstractmethod
     def _score(self, queries: Queries, items: Ints | None) -> Floats:
@@ -162,14 +162,12 @@ def picked(scores: Floats, items: Ints | None) -> Floats:
 
 def for_each_query(item_values: Floats, count: int, items: Ints | None) -> Floats:
     """Values that are the same for everybody, in the shape of a result."""
-    return np.tile(item_values, (count, 1)) if items is None else item_values[items]
+    return item_values[None].repeat(count, axis=0) if items is None else item_values.take(items, axis=0)
 
 
-def _rows(items: Ints | None, count: int) -> Ints | None:
-    if items is None:
-        return None
+def _rows(items: Ints, queries: Queries) -> Ints:
     items = np.ascontiguousarray(items, np.int32)
-    return np.tile(items, (count, 1)) if items.ndim == 1 else items
+    return items[None].repeat(len(queries), axis=0) if items.ndim == 1 else items
 
 
 def once_for[T](old: Any, data: Dataset, grow: Callable[[Dataset], T]) -> T:

@@ -29,20 +29,29 @@ class Weighting(Record):
     half_life: float = 0.0  # in events; 0 for no decay
 
     def matrix(self, histories: Histories, feedback: Feedback) -> Sparse:
+        return self.decayed(self.undecayed(histories, feedback), histories)
+
+    def undecayed(self, histories: Histories, feedback: Feedback) -> Sparse:
         weights = histories.values
         if self.values == "seen":
-            weights = np.ones_like(weights)
+            weights = np.empty(len(weights), np.float32)
+            weights.fill(1)
         elif self.values == "liked":
             weights = feedback.is_liked(weights).astype(np.float32)
         elif self.values == "centred":
             means = histories.matrix().row_sums() / np.maximum(histories.lengths, 1)
-            weights = weights - np.repeat(means.astype(np.float32), histories.lengths)
+            weights = weights - means.astype(np.float32).repeat(histories.lengths)
         else:
             weights = feedback.preference(weights)
             weights = np.maximum(weights, 0) if self.values == "positive" else weights
-        if self.half_life > 0 and histories.times is not None:
-            weights = weights * decay_by_order(histories.indptr, histories.times, float(self.half_life))
         return histories.matrix(weights)
+
+    def decayed(self, weights: Sparse, histories: Histories) -> Sparse:
+        if not self.half_life > 0 or histories.times is None:
+            return weights
+        values = decay_by_order(histories.indptr, histories.times, float(self.half_life))
+        values *= weights.values
+        return Sparse(weights.indptr, weights.indices, values, weights.width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +95,7 @@ class Queries:
         return cls(histories, data.feedback, attributes, events=events, consumed=data.consumed_in(events))
 
     def __len__(self) -> int:
-        return len(self.histories)
+        return len(self.histories.indptr) - 1
 
     @property
     def cold(self) -> Flags:
@@ -109,7 +118,13 @@ class Queries:
         return replace(self, **rows_taken(self, names, rows))
 
     def weights(self, weighting: Weighting) -> Sparse:
-        return self.kept(weighting, lambda: weighting.matrix(self.histories, self.feedback))
+        """Kept under plain keys, which hash several times as quickly as a dataclass."""
+        kept, key = self._kept, (weighting.values, weighting.half_life)
+        if key not in kept:
+            if (undecayed := (weighting.values, 0.0)) not in kept:
+                kept[undecayed] = weighting.undecayed(self.histories, self.feedback)
+            kept[key] = weighting.decayed(kept[undecayed], self.histories)
+        return kept[key]
 
     def kept[T](self, key: Hashable, work: Callable[[], T]) -> T:
         """Worked out once, because the members of a hybrid often ask for the same. Do not write to it."""
