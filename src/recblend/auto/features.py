@@ -11,6 +11,7 @@ from recblend.ranking.features import Candidates, ItemStatistics, item_feature, 
 from recblend.scoring.queries import Weighting
 
 MOST_NUMBERS = 3
+HITS = 100
 TREND_HALF_LIVES = (0.005, 0.03, 0.15)  # in shares of the log
 ORDER_HALF_LIVES = (0.015, 0.06, 0.3)
 TICK = 1 / TICKS
@@ -43,6 +44,13 @@ def popularity(statistics: ItemStatistics) -> np.ndarray:
     """For 100,000 events, so that folds of different sizes agree."""
     histories = statistics.data.histories
     return np.log(1e5 * (histories.item_counts + 1) / max(len(histories.items), 1))
+
+
+@item_feature("popularity, against the hits", "popularity")
+def popularity_against_hits(statistics: ItemStatistics) -> np.ndarray:
+    """1 for a hit, and next to 0 for most items, between which it tells no difference."""
+    counts = statistics.data.histories.item_counts
+    return np.minimum(counts / (np.sort(counts)[-HITS:].mean() + 1), 1)
 
 
 @item_feature("its users' activity", "collaborative")

@@ -13,7 +13,6 @@ from recblend.ranking.ranker import Head, Ranker
 from recblend.ranking.training_set import Lists, TrainingSet
 
 FEWEST_LISTS_TO_LEARN, FEWEST_LISTS_FOR_NETWORK = 20, 200
-NETWORK_SHARES = (0.0, 0.5, 1.0)
 SMALLEST_SPREAD, ROWS_FOR_SPREADS = 1e-4, 20_000
 
 
@@ -109,7 +108,7 @@ def fit_ranker(
     inward = np.ascontiguousarray(np.hstack([fit.inward for fit in fits]))
 
     def finished(data: _Data) -> tuple[Head, Quality]:
-        members = _heads(data, fits, scales.get(data.problem, np.zeros_like(data.spreads)))
+        members = [_head(data, fit, scales.get(data.problem, np.zeros_like(data.spreads))) for fit in fits]
         rankers = [Ranker(tuple(features), fit.inward, (head,)) for fit, head in zip(fits, members, strict=True)]
         quality, bias = _measured(data.problem, rankers)
         return replace(_mean(members), bias=bias), quality
@@ -148,31 +147,19 @@ def _scales(networked: Sequence[_Data]) -> dict[Problem, Floats]:
     return {data.problem: np.sign(data.spreads) / widest[data.columns].clip(SMALLEST_SPREAD) for data in networked}
 
 
-def _heads(data: _Data, fits: Sequence[_Fit], scales: Floats) -> list[Head]:
-    """One for each fit. The networks count for the share that lowers the loss most on the lists that they missed."""
-    problem, share = data.problem, 0.0
-    nothing = [Correction(np.zeros_like(scales), *np.zeros((2, fit.inward.shape[1]), np.float32)) for fit in fits]
-    corrections = [fit.corrections.get(problem, zero) for fit, zero in zip(fits, nothing, strict=True)]
-    if problem in fits[0].corrections:
-        losses = np.zeros(len(NETWORK_SHARES))
-        for fit, correction, missed in zip(fits, corrections, data.parts, strict=True):
-            start = missed.features @ fit.blends[problem]
-            change = correction.scores(missed.features * scales, fit.inward[data.columns])
-            losses += [missed.loss(start + np.float32(one) * change) for one in NETWORK_SHARES]
-        share = NETWORK_SHARES[losses.argmin()]
-    added = problem.fixed + np.float32(problem.shrinkage) * problem.prior
-    return [
-        Head(
-            scenario=problem.scenario,
-            centres=data.centres,
-            weights=data.among_all(fit.blends[problem] + share * weights * scales, problem.prior) + added,
-            scales=data.among_all(scales * (share > 0)),
-            limits=data.ranges * data.among_all(scales),
-            biases=biases.copy(),
-            outward=share * outward,
-        )
-        for fit, (weights, biases, outward) in zip(fits, corrections, strict=True)
-    ]
+def _head(data: _Data, fit: _Fit, scales: Floats) -> Head:
+    problem, no_units = data.problem, np.zeros(fit.inward.shape[1], np.float32)
+    change, biases, outward = fit.corrections.get(problem, (np.zeros_like(scales), no_units, no_units))
+    learned = data.among_all(fit.blends[problem] + change * scales, problem.prior)
+    return Head(
+        scenario=problem.scenario,
+        centres=data.centres,
+        weights=learned + problem.fixed + np.float32(problem.shrinkage) * problem.prior,
+        scales=data.among_all(scales),
+        limits=data.ranges * data.among_all(scales),
+        biases=biases.copy(),
+        outward=outward.copy(),
+    )
 
 
 def _mean(heads: Sequence[Head]) -> Head:

@@ -12,7 +12,8 @@ from recblend.ranking.training_set import TrainingSet
 
 RIDGE, NEWTON_STEPS = 40.0, 8
 ROWS_A_BATCH, MOST_LISTS_A_BATCH = 1600, 32
-RATE, DECAY = 0.01, 0.2
+RATE, DECAY = 0.01, 0.4
+DROPOUT = 0.22  # the share of features that the network misses for a list. It has few lists, and many features.
 FEWEST_EPOCHS, MOST_EPOCHS = 3, 12
 WARM_UP = 20  # steps
 
@@ -60,9 +61,6 @@ class Correction(NamedTuple):
     biases: Floats
     outward: Floats
 
-    def scores(self, inputs: Floats, inward: Floats) -> Floats:
-        return inputs @ self.weights + np.maximum(inputs @ inward + self.biases, 0) @ self.outward
-
 
 class _Adam:
     """With weight decay. It changes the values in place."""
@@ -97,7 +95,9 @@ def learn_network(
         number, batch, start = batches[place]
         inputs, (weights, biases, outward) = batch.features, corrections[number]
         columns, of_inward = tasks[number].columns, np.zeros_like(inward)
-        active = inputs @ inward[columns]
+        kept = (rng.random((len(batch), len(columns))) > DROPOUT) / np.float32(1 - DROPOUT)
+        seen = inputs * np.repeat(kept.astype(np.float32), batch.lengths, axis=0)
+        active = seen @ inward[columns]
         active += biases
         np.maximum(active, 0, out=active)
         gradients = batch.gradients(start + inputs @ weights + active @ outward)[2]
@@ -106,7 +106,7 @@ def learn_network(
         of_biases = gradients @ passed * outward
         passed *= gradients[:, None]
         rate = RATE * min(step / WARM_UP, 1 - step / len(order))
-        of_inward[columns] = inputs.T @ passed * outward
+        of_inward[columns] = seen.T @ passed * outward
         shared_optimiser.step(of_inward, rate)
         optimisers[number].step(np.concatenate([gradients @ inputs * varies[number], of_biases, of_outward]), rate)
     return inward, corrections
