@@ -102,8 +102,10 @@ class Training:
     def problem(self, scenario: str, priors: Priors, pipeline: Pipeline, samples: Sequence[Sample]) -> Problem:
         fixed = _weights(pipeline, defaults.FIXED_WEIGHTS)
         learnable = fixed == 0 if priors.learned is None else _weights(pipeline, dict.fromkeys(priors.learned, 1)) > 0
-        if priors.is_focused and self.profile.has("content"):
-            fixed += self.focus * _weights(pipeline, defaults.FOCUS_WEIGHTS)
+        if priors.is_focused:
+            fixed += self.focus * defaults.FOCUS_ON_CATEGORIES * _weights(pipeline, {"content, nearest categories": 1})
+            against_hits = self.focus * defaults.FOCUS_AGAINST_HITS[self.profile.split]
+            fixed -= against_hits * _weights(pipeline, {"popularity, against the hits": 1})
         prior = prior_weights(pipeline, scenario) if priors.weights is None else _weights(pipeline, priors.weights)
         return Problem(
             scenario, samples, prior, fixed, learnable, priors.shrinkage, is_linear=priors.learned is not None
