@@ -37,6 +37,7 @@ class GraphFilter(Model):
 
     def fit(self, data: Dataset) -> LinkScorer:
         likes = without_zeros(Weighting("positive").matrix(data.histories, data.feedback))
+        likes = likes.take(np.flatnonzero(likes.lengths).astype(np.int32))
         activity, popularity = likes.row_sums(), likes.column_sums()
         rank = self.factors or _usual_rank(activity, popularity)
         needed = 16 * min(rank, data.n_items) * (data.n_users + data.n_items)
@@ -94,4 +95,4 @@ class FilterLinks(Links):
         return self.audiences.transposed()
 
     def is_sound(self) -> bool:
-        return 0 <= self.order <= HIGHEST_ORDER
+        return 0 <= self.order <= HIGHEST_ORDER and self.audiences.width <= len(self.audiences.indices)
