@@ -9,7 +9,7 @@ VENV := .venv/$(shell "$(FOUND)" -c 'import sys; print(sys.implementation.cache_
 
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip
-EVERYTHING := --editable ".[server,cluster,embeddings]" --group dev
+EVERYTHING := --editable ".[server,cluster,embeddings,neural]" --group dev
 
 .PHONY: demo test lint format constraints
 

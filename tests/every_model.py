@@ -1,6 +1,7 @@
 """Every named model, and some variants and nested hybrids, with settings that fit quickly."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,15 @@ from recblend.models.residuals import ResidualCorrection
 from recblend.scoring.queries import Queries
 from recblend.storage.names import MODELS, model_class
 
-QUICK = {"fm": {"factors": 4, "iterations": 12}, "topics": {"topics": 4, "iterations": 3}}
+QUICK = {
+    "fm": {"factors": 4, "iterations": 12},
+    "topics": {"topics": 4, "iterations": 3},
+    "sasrec": {"factors": 16, "epochs": 3, "negatives": 32},
+}
+# Without the extra `neural`, tests/models/test_sasrec.py is skipped, and says so.
+TRAINABLE = [name for name in MODELS if name != "sasrec" or find_spec("jax")]
 
-EVERY_MODEL = {name: model_class(name)(**QUICK.get(name, {})) for name in MODELS} | {
+EVERY_MODEL = {name: model_class(name)(**QUICK.get(name, {})) for name in TRAINABLE} | {
     "ease-head": rb.EASE(head=40),
     "ease-content": rb.EASE(content=5, damping=0.3),
     "content-highest": rb.Content(mode="highest"),
@@ -31,6 +38,7 @@ NEEDS = {
     **dict.fromkeys(["trending", "sequence", "session-knn", "temporal-popularity"], frozenset({"times"})),
     **dict.fromkeys(["content", "content-highest", "content-ridge", "meta-level"], frozenset({"content"})),
     **dict.fromkeys(["weighted", "switching", "two-step", "mixed", "cascade"], frozenset({"content"})),
+    **({"sasrec": frozenset({"times"})} if "sasrec" in TRAINABLE else {}),
     "nested-turns": frozenset({"ratings", "times", "content"}),
 }
 

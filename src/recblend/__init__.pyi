@@ -34,6 +34,7 @@ from recblend.models.mf import MF as MF
 from recblend.models.popular import Popular as Popular
 from recblend.models.popular import Trending as Trending
 from recblend.models.rp3 import RP3 as RP3
+from recblend.models.sasrec.model import SASRec as SASRec
 from recblend.models.sequence import Sequence as Sequence
 from recblend.models.session_knn import SessionKNN as SessionKNN
 from recblend.models.slim import SLIM as SLIM

@@ -24,6 +24,10 @@ class LimitError(RecblendError):
     """A job is past a stated limit, or would not fit in memory."""
 
 
+class MissingExtraError(RecblendError):
+    """A job needs an optional extra that is not installed."""
+
+
 class ForkError(RecblendError):
     """A call needs threads that this process lost when it was forked."""
 
@@ -37,7 +41,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise RecblendError(
+        raise MissingExtraError(
             f"This needs the '{extra}' extra ({error.name} is missing). Install it with: "
             f'pip install "recblend[{extra}]"'
         ) from error

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from every_model import TRAINABLE
 from samples import sample_dataset
 from serving import history, in_process, items_of, listed, ok, post, until
 
 import recblend as rb
 from recblend.cli import main
 from recblend.server import live
-from recblend.storage.names import MODELS
 
 
 def retrain(files, log, store, output, *options):
@@ -176,7 +176,7 @@ def test_a_put_that_a_later_model_cannot_take_stops_nothing(files, rated, sqlite
         assert "holds numbers" in client.put("/v1/items/902", json={"price": "ask us"}).json()["detail"]
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", TRAINABLE)
 def test_every_model_takes_every_kind_of_change(name, tmp_path, sqlite):
     rb.train(sample_dataset(), name).save(tmp_path / "model")
     with in_process(tmp_path / "model", sqlite) as client:

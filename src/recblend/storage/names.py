@@ -26,6 +26,7 @@ MODELS = {
     "graph-filter": "models.graph_filter:GraphFilter",
     "sequence": "models.sequence:Sequence",
     "session-knn": "models.session_knn:SessionKNN",
+    "sasrec": "models.sasrec.model:SASRec",
     "likelihood-knn": "models.likelihood_knn:LikelihoodKNN",
     "temporal-popularity": "models.temporal_popularity:TemporalPopularity",
     "topics": "models.topics:Topics",

@@ -10,7 +10,7 @@ import polars as pl
 
 from recblend.data.dataset import Dataset
 from recblend.data.loading import load
-from recblend.errors import DataError, LimitError, RecblendWarning, SettingError
+from recblend.errors import DataError, LimitError, MissingExtraError, RecblendWarning, SettingError
 from recblend.progress import track
 from recblend.recommender import Recommender, train
 from recblend.scoring.queries import Placement
@@ -37,7 +37,7 @@ def compile_all(models: Collection[str] = MODELS) -> None:
         for data, model in track(jobs, "Compiling"):
             try:
                 rec = train(data, model)
-            except UNSUITED:
+            except (*UNSUITED, MissingExtraError):
                 continue
             compile_answers(rec)
         for data in small:
