@@ -128,4 +128,7 @@ def test_the_search_by_length_finds_what_scoring_everything_does(seed, head, mon
     scores = rows @ vectors.T
     barred = Sparse.of((scores > 100) | (rng.random(scores.shape) < 0.1))
     filters = rng.random(count) < rng.choice([1, 0.3, 0.002]), barred.indptr, barred.indices
-    np.testing.assert_array_equal(ByLength.of(vectors).best(rows, *filters, k), select_best(scores, *filters, k))
+    search = ByLength.of(vectors)
+    for allowed in filters[0], rng.random(count) < 0.03, filters[0]:  # It remembers narrow filters.
+        asked = allowed, *filters[1:], k
+        np.testing.assert_array_equal(search.best(rows, *asked), select_best(scores, *asked))

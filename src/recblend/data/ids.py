@@ -81,10 +81,15 @@ class Ids(Record):
         """Each id's position, or -1."""
         if isinstance(ids, (list, tuple, pl.Series)) and len(ids) <= FEW:
             few = ids.to_list() if isinstance(ids, pl.Series) else ids
-            if self._numbers is not None and set(map(type, few)) == {int}:
+            types = set(map(type, few))
+            if types == {int} and self._numbers is not None:
                 with suppress(OverflowError):
                     return look_up(*self._numbers, np.array(few, np.int64))
             if self._is_asked_often():
+                if types == {str}:  # Text that is found as it stands needs no tidying.
+                    as_given = np.fromiter(map(self._positions.get, few, repeat(-1)), np.int32, len(few))
+                    if not np.count_nonzero(as_given < 0):
+                        return as_given
                 texts = (None if _is_missing(one) else id_text(one) for one in few)
                 return np.fromiter(map(self._positions.get, texts, repeat(-1)), np.int32, len(few))
         wanted = self._comparable(tidy_ids(ids))

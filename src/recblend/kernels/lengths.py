@@ -18,6 +18,8 @@ from recblend.kernels.sparse import entries_of_rows
 
 FIRST_SHARE, GROWTH = 16, 8  # The longest vectors, one in this many, set the first score to beat.
 HEAD = 4096
+FILTERS_KEPT = 64
+NARROW = 20  # A filter is narrow if it lets through at most one in so many.
 ROUNDING = 1.001
 
 
@@ -38,7 +40,7 @@ class ByLength:
     def best(self, rows: Floats, allowed: Flags, indptr: Longs, barred: Ints, k: int) -> tuple[Ints, Floats]:
         """What `select_best` gives for `rows @ vectors.T`."""
         if len(rows) < MANY_ROWS:
-            return _best_by_rows(rows, self.vectors, self.order, *self._head, self.lengths, allowed, indptr, barred, k)
+            return _best_by_rows(rows, self.vectors, *self._scanned(allowed), allowed, indptr, barred, k)
         count, open_ = max(len(self.order) // FIRST_SHARE, 8 * k), np.arange(len(rows), dtype=np.int32)
         chosen, best = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
         while len(open_):  # Rows drop out as their lists are settled.
@@ -52,6 +54,23 @@ class ByLength:
             # Another pass over most of what is enough would cost more than it could spare.
             count = GROWTH * count if 3 * GROWTH * count < enough else enough
         return chosen, best
+
+    def _scanned(self, allowed: Flags) -> tuple[Ints, Floats, Ints, Floats]:
+        """The order, the head, its rows and the lengths. Under a narrow filter they are of the allowed vectors only."""
+        head, straight = self._head
+        if NARROW * np.count_nonzero(allowed) > len(allowed):
+            return self.order, head, straight, self.lengths
+        key = np.packbits(allowed).tobytes()
+        if (narrowed := self._narrowed.get(key)) is None:
+            if len(self._narrowed) >= FILTERS_KEPT:
+                self._narrowed.clear()
+            places = np.sort(self.slots[allowed.nonzero()])
+            narrowed = self._narrowed[key] = self.order[places], head[:0], straight[:0], self.lengths[places]
+        return narrowed
+
+    @cached_property
+    def _narrowed(self) -> dict[bytes, tuple[Ints, Floats, Ints, Floats]]:
+        return {}
 
     @cached_property
     def _head(self) -> tuple[Floats, Ints]:
