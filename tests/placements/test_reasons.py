@@ -42,6 +42,8 @@ def test_what_everybody_gets_is_popular_whatever_the_user_likes():
         ("hit", "popular with others"),
         ("sequel-1", "because you had niche-1"),
     ]
+    assert listed["popularity"].to_list() == pytest.approx([listed["score"][0], 0])
+    assert listed["collaborative"].to_list() == pytest.approx([0, listed["score"][1]])
 
 
 def test_shares_are_measured_against_somebody_with_no_history():

@@ -94,6 +94,9 @@ class Reasons:
         reasons = []
         for place, item in enumerate(items.tolist()):
             kind, text, because = self._worded(item, None if from_fallback[place] else causes[place], shares[place])
+            if kind in ("popular", "trending") and not shares[place]["popularity"]:
+                # The model has no score for somebody with no history, who gets the item from the fallback.
+                _count_as_popularity(shares[place], np.inf)
             reasons.append(Reason(text, _signals(explanations[place]), shares[place], because, kind))
         return reasons
 
@@ -166,13 +169,8 @@ class Reasons:
         places = np.flatnonzero(~from_fallback & ~np.isnan(self.ranker.scorer.score(nobody, items)[0]))
         theirs = self.ranker.scorer.explain_each(nobody, items[places]) if len(places) else []
         for place, explanation in zip(places.tolist(), theirs, strict=True):
-            own, anybodys = shares[place], explanation.total - _by_kind(explanation)["baseline"]
-            personal = {kind: max(own[kind], 0.0) for kind in KINDS[:2]}
-            if (total := sum(personal.values())) > 0:
-                shared = min(max(anybodys - own["popularity"], 0.0), total)
-                own["popularity"] += shared
-                for kind, amount in personal.items():
-                    own[kind] -= shared * amount / total
+            anybodys = explanation.total - _by_kind(explanation)["baseline"]
+            _count_as_popularity(shares[place], anybodys - shares[place]["popularity"])
         return shares
 
     def _worded(
@@ -274,6 +272,16 @@ def _needed(sources: list[int], ranks_without: list[float], cutoff: int, amounts
         (rank, amounts.get(item, 0), item) for item, rank in zip(sources, ranks_without, strict=True) if rank > cutoff
     ]
     return tuple(item for *_, item in sorted(needed, reverse=True)[:ITEMS_NAMED])
+
+
+def _count_as_popularity(shares: dict[Kind, float], most: float) -> None:
+    """Moves up to this much out of the personal shares, in proportion."""
+    personal = {kind: max(shares[kind], 0.0) for kind in KINDS[:2]}
+    if (total := sum(personal.values())) > 0:
+        moved = min(max(most, 0.0), total)
+        shares["popularity"] += moved
+        for kind, amount in personal.items():
+            shares[kind] -= moved * amount / total
 
 
 def _signals(explanation: Explanation) -> str:
