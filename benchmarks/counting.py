@@ -7,6 +7,7 @@ import argparse
 import statistics
 import tempfile
 from itertools import product
+from operator import truediv
 from pathlib import Path
 
 import psutil
@@ -43,7 +44,9 @@ def main() -> None:
     print("| lists | CPU µs a request, not counted | counted | requests a second lost |\n| --- | --- | --- | --- |")
     for placement, name in PLACEMENTS.items():
         plain, counted = (statistics.median(seconds[placement, is_counted]) for is_counted in (False, True))
-        print(f"| {name} | {1e6 * plain:.0f} | {1e6 * counted:.0f} | {1 - plain / counted:.1%} |")
+        # Within each round, since the machine's speed drifts by more than counting costs.
+        kept = statistics.median(map(truediv, seconds[placement, False], seconds[placement, True], strict=True))
+        print(f"| {name} | {1e6 * plain:.0f} | {1e6 * counted:.0f} | {1 - kept:.1%} |")
 
 
 if __name__ == "__main__":
