@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import polars as pl
 import psutil
 import pytest
 from serving import history, in_process, launched, ok, post, until
@@ -52,14 +53,16 @@ def test_workers_share_a_model_and_swap_it_under_load(files, clicked, tmp_path):
         until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
 
 
+def kill_workers(client):
+    for child in psutil.Process(client.process.pid).children():
+        if any(one.status == "LISTEN" for one in child.net_connections()):
+            child.kill()
+
+
 def test_a_worker_that_restarts_while_the_config_is_bad_takes_the_last_good_one(clicked, tmp_path):
     config = tmp_path / "shop.toml"
     config.write_text("[placements.short]\nk = 2\n")
     with launched(tmp_path, "serve", clicked, "--port", 0, "--workers", 2, "--config", config) as client:
-
-        def workers():
-            children = psutil.Process(client.process.pid).children()
-            return [child for child in children if any(one.status == "LISTEN" for one in child.net_connections())]
 
         def length():
             return len(ok(client.get("/v1/users/1/recommendations?placement=short", headers=ALONE))["items"])
@@ -67,10 +70,26 @@ def test_a_worker_that_restarts_while_the_config_is_bad_takes_the_last_good_one(
         config.write_text("[placements.short]\nk = 3\n")
         until(lambda: length() == 3)
         config.write_text("[placements.short")
-        for worker in workers():
-            worker.kill()
+        kill_workers(client)
         assert length() == 3
         assert "Starting with the old config" in client.log()
+
+
+def test_a_worker_that_restarts_while_the_new_model_lacks_a_column_takes_the_old_one(shop):
+    (config := shop / "shop.toml").write_text('[placements.cheap]\nfilter = "price < 9"\n')
+    with launched(shop, "serve", shop / "model", "--port", 0, "--workers", 2, "--config", config) as client:
+
+        def version():
+            return ok(client.get("/v1/users/u1/recommendations?placement=cheap", headers=ALONE))["model"]
+
+        items = pl.read_csv(shop / "items.csv").drop("price")
+        old, new = version(), rb.train(rb.load(shop / "log.csv", items, shop / "users.csv"), "ease")
+        new.save(shop / "model")
+        until(lambda: "Keeping the old model" in client.log())
+        kill_workers(client)
+        assert version() == old
+        config.write_text("[placements.cheap]\n")
+        until(lambda: version() == new.version)
 
 
 def test_a_killed_server_keeps_its_events_and_a_stopped_one_finishes_its_requests(clicked, tmp_path):

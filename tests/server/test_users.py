@@ -147,3 +147,20 @@ def test_no_file_of_the_store_pairs_a_deleted_user_with_an_item(shop_client, sql
     assert b"u17p" in Path(sqlite).read_bytes()
     ok(shop_client.delete("/v1/users/u17"))
     assert not any(b"u17p" in file.read_bytes() for file in Path(sqlite).parent.glob("store.sqlite*"))
+
+
+@pytest.mark.parametrize("is_folded_first", [False, True])
+def test_a_merged_session_is_no_longer_among_the_events_of_nobody(shop_client, is_folded_first):
+    def anonymous():
+        folded(shop_client)
+        data = shop_client.service.live.data
+        return sorted(data.items.values.gather(data.anonymous.items))
+
+    for session, item in ("mine", "p1"), ("mine", "p2"), ("another", "p3"):
+        ok(post(shop_client, {"session": session, "item": item}))
+    if is_folded_first:
+        assert anonymous() == ["p1", "p2", "p3"]
+    ok(shop_client.post("/v1/users/newcomer/merge", json={"session": "mine"}))
+    ok(post(shop_client, {"session": "mine", "item": "p4"}))
+    assert anonymous() == ["p3", "p4"]
+    assert history(shop_client, "newcomer").keys() == {"p1", "p2"}

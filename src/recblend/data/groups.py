@@ -39,6 +39,15 @@ def provisional_codes(known: Ids | None, ids: pl.Series | None, users: Ints) -> 
     return np.where(is_given, codes, -1).astype(np.int32)
 
 
+def codes_of_anonymous(known: Ids | None, ids: list[str]) -> Ints:
+    """Of those groups of no user that are known."""
+    if known is None or not ids:
+        return np.empty(0, np.int32)
+    keys, _ = group_keys(pl.Series(ids), np.full(len(ids), -1, np.int32))
+    codes = known.find(pl.Series(keys))
+    return codes[codes >= 0]
+
+
 def group_keys(ids: pl.Series, users: Ints) -> tuple[Longs, Flags]:
     """Each event's key, and whether it has an id at all."""
     numbers = ids if ids.dtype == pl.Int64 else _hashed(ids.cast(pl.String))

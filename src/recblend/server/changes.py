@@ -10,6 +10,7 @@ import polars as pl
 
 from recblend.data.dataset import Dataset, StoreMark
 from recblend.data.event_types import UNRATED
+from recblend.data.groups import codes_of_anonymous
 from recblend.data.ids import Ids
 from recblend.data.loading import Events
 from recblend.data.posted import posted_events
@@ -38,6 +39,7 @@ class Digest:
     items: dict[str, Change] = field(default_factory=dict)  # the latest row of each
     users: dict[str, Change] = field(default_factory=dict)  # likewise, of their attributes
     erased: dict[str, int] = field(default_factory=dict)  # where each user was last deleted
+    merged: dict[str, int] = field(default_factory=dict)  # where each guest's session was last merged into a user
 
     @classmethod
     def of(cls, runs: Iterable[Sequence[Change]]) -> Digest:
@@ -49,8 +51,11 @@ class Digest:
             for change in run:
                 digest._note(change)
         events = pl.concat(frames)
-        erasures = pl.col("user").replace_strict(digest.erased, default=0, return_dtype=pl.Int64).fill_null(0)
-        digest.events = events.filter(pl.col("position") > erasures) if digest.erased else events
+        if digest.erased:
+            events = events.filter(_is_after("user", digest.erased))
+        if digest.merged:
+            events = events.filter(pl.col("user").is_not_null() | _is_after("session", digest.merged))
+        digest.events = events
         return digest
 
     def _note(self, change: Change) -> None:
@@ -59,10 +64,17 @@ class Digest:
             if change.user is not None:
                 self.erased[change.user] = change.position
                 self.users.pop(change.user, None)
+            elif change.session is not None:
+                self.merged[change.session] = change.position
         elif change.kind == "put user":
             self.users[str(change.user)] = change
         elif change.kind != "event":
             self.items[str(change.item)] = change.on_top_of(self.items.get(str(change.item)))
+
+
+def _is_after(column: str, positions: dict[str, int]) -> pl.Expr:
+    """Whether an event comes after the position, if any, that its cell in the column has."""
+    return pl.col("position") > pl.col(column).replace_strict(positions, default=0, return_dtype=pl.Int64).fill_null(0)
 
 
 def first_mark(store: str, users: Ids, items: Ids) -> StoreMark:
@@ -125,10 +137,13 @@ def _posted(data: Dataset, columns: dict[str, list[Any]]) -> Events:
     return posted_events(data, columns)
 
 
-def with_users(data: Dataset, erased: Collection[str], puts: Puts) -> Dataset:
-    """Less all that is known of the erased users, and then with the attributes that were put."""
-    if erased:
-        data = without_remarks_by(without_users(data, erased), erased)
+def with_users(data: Dataset, digest: Digest, puts: Puts) -> Dataset:
+    """Less all that is known of erased users and merged sessions, and then with the attributes that were put."""
+    if digest.erased:
+        data = without_remarks_by(without_users(data, digest.erased), digest.erased)
+    merged, anonymous = codes_of_anonymous(data.session_keys, list(digest.merged)), data.anonymous
+    if len(merged) and anonymous.sessions is not None:  # Their events come again, as a user's.
+        data = data.with_anonymous(anonymous.where(~np.isin(anonymous.sessions, merged)))
     return with_stored_puts(data, puts, with_user_puts)
 
 

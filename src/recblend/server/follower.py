@@ -9,6 +9,7 @@ from typing import Any
 
 from anyio import to_thread
 
+from recblend.errors import RecblendError
 from recblend.server import metrics
 from recblend.server.batching import Batcher
 from recblend.server.config_file import ConfigFile, Prepare
@@ -17,7 +18,7 @@ from recblend.server.list_requests import Page
 from recblend.server.live import USER_KINDS, Live
 from recblend.server.logs import log
 from recblend.server.served import Served
-from recblend.server.snapshots import stamp_of
+from recblend.server.snapshots import LAST_GOOD_MODEL, stamp_of
 from recblend.server.starting import primed, started
 from recblend.server.store import Change, Store, StoreDownError
 from recblend.server.store.rows import ITEM_KINDS, Kind
@@ -45,7 +46,15 @@ class Follower:
         self._model, self._stamp = model, stamp_of(model)
         self._is_model_refused = False
         self._use(self._start())
-        self.config = ConfigFile(config, self.live.data, prepare, last_good_config)
+        try:
+            self.config = ConfigFile(config, self.live.data, prepare, last_good_config)
+        except RecblendError as error:
+            if last_good_config is None or not (old := last_good_config.with_name(LAST_GOOD_MODEL)).exists():
+                raise
+            log.error("Starting with the old model, because the new one cannot answer: %s", error)
+            self._is_model_refused = True
+            self._use(started(old, store))
+            self.config = ConfigFile(config, self.live.data, prepare, last_good_config)
         self.own_puts: set[int] = set()  # not acknowledged yet, so that nobody need wait for them
         self._recent_pages: dict[Page, None] = {}
         self._moving = asyncio.Lock()  # held while items are taken in, so that a fold or a swap loses none

@@ -32,7 +32,7 @@ from recblend.server.lineage import default_store, store_of
 from recblend.server.logs import LOGGING, log
 from recblend.server.options import Options
 from recblend.server.retraining import retraining_every
-from recblend.server.snapshots import Snapshot, private_folder
+from recblend.server.snapshots import LAST_GOOD_CONFIG, Snapshot, private_folder
 from recblend.server.store import Store, StoreDownError
 from recblend.server.store.database import hide_like
 from recblend.server.training import deleted_users
@@ -126,7 +126,7 @@ def _worker(options: Options, model: Path, writes_fail: Any) -> Any:
         if parent is not None:
             threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
         store, cores = Store(options.store or default_store(options.model)), max(usable_cores() // options.workers, 1)
-        service = Service(model, store, cores, options.config, writes_fail, model.with_name("last-good.toml"))
+        service = Service(model, store, cores, options.config, writes_fail, model.with_name(LAST_GOOD_CONFIG))
         app = application(service, options.key, options.model)
     except Exception as error:
         if parent is None:

@@ -70,7 +70,7 @@ class Served:
     def with_digest(self, digest: Digest, user_puts: Puts) -> Served:
         erased = list(digest.erased)
         forgotten = self.forgotten.union(compress(erased, self.trained.users.find(erased) >= 0))
-        data = with_users(self.data, erased, user_puts)
+        data = with_users(self.data, digest, user_puts)
         data = with_events(data, digest, without_users(self.trained, forgotten))
         latest = digest.events["time"].max()
         if isinstance(latest, float):

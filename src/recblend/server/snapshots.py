@@ -17,10 +17,13 @@ from recblend.data.dataset import Dataset
 from recblend.errors import RecblendError
 from recblend.recommender import Recommender
 from recblend.retraining.versions import Versions
+from recblend.rules import Config
 from recblend.server.logs import log
 from recblend.storage.model_file import read_model, write_model
 
 PREFIX = "recblend-serve-"
+# Beside the copy, for a worker that has to start while the newest config or model is of no use.
+LAST_GOOD_CONFIG, LAST_GOOD_MODEL = "last-good.toml", "last-good.recblend"
 POLL = 0.25  # seconds
 
 type Check = Callable[[Recommender, Recommender], None]
@@ -69,12 +72,30 @@ class Snapshot:
             if stamp == before and stamp not in (self._taken, None):
                 self._taken = stamp
                 try:
-                    new = read_model_file(self._source)
-                    check(read_snapshot(self.path), new)
-                    self._write(new)
+                    self._take(read_model_file(self._source), check)
                 except (RecblendError, MemoryError, OSError) as error:
                     on_refusal()
                     log.error("Keeping the old model: %s", error)
+
+    def _take(self, new: Recommender, check: Check) -> None:
+        live, last_good = read_snapshot(self.path), self.path.with_name(LAST_GOOD_MODEL)
+        check(live, new)
+        suits_config = self._suits_config(new.data)
+        if not suits_config and self._suits_config(live.data):  # Workers go on with it until the config changes.
+            write_model(live, live.data.n_items, last_good, compact=False)
+        self._write(new)
+        if suits_config:
+            last_good.unlink(missing_ok=True)
+
+    def _suits_config(self, data: Dataset) -> bool:
+        """The one that the workers use, if any."""
+        config = self.path.with_name(LAST_GOOD_CONFIG)
+        try:
+            if config.exists():
+                Config.read(config).check(data)
+        except RecblendError:
+            return False
+        return True
 
     def _write(self, recommender: Recommender) -> None:
         try:

@@ -58,7 +58,7 @@ def with_store(data: Dataset, store: str) -> Dataset:
         puts_after(rows, mark.position) if mark.position else standing_puts(rows, Files.of(data, role))[0]
         for rows, role in ((digest.items, "item"), (digest.users, "user"))
     )
-    data = with_users(with_stored_puts(data, item_puts, with_item_puts), digest.erased, user_puts)
+    data = with_users(with_stored_puts(data, item_puts, with_item_puts), digest, user_puts)
     return replace(with_events(data, digest, trained=data), mark=_mark_after(mark, digest))
 
 
