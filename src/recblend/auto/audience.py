@@ -1,18 +1,22 @@
 """Audiences: a ranking with the roles changed, in which an item asks and users are the candidates."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from recblend.arrays import Floats, Ints
+from recblend.arrays import Flags, Floats, Ints
 from recblend.auto.defaults import AUDIENCE_ITEMS, AUDIENCE_USERS
 from recblend.auto.folds import Fold
+from recblend.auto.validation import whole_lists
+from recblend.data.dataset import Dataset
 from recblend.data.event_log import EventLog
 from recblend.data.placement_splits import audience_examples
 from recblend.kernels.pool import run_blocks
 from recblend.ranking.features import Candidates, request_feature
+from recblend.ranking.fitting import Sample
 from recblend.ranking.pipeline import REFERENCE_LENGTH, Pipeline
-from recblend.ranking.training_set import Lists
+from recblend.ranking.training_set import Lists, TrainingSet
 from recblend.scoring.queries import Queries
 from recblend.scoring.topk import QUERIES_A_BLOCK
 
@@ -21,6 +25,7 @@ SCENARIO = "audience"
 SOURCES = ("slim", "als", "sequence", "bought together, with latest events")
 ACTIVITY = "the user, recent events", "the user, events of late", "the user, days of late"
 HALF_LIVES = np.array([0.04, 0.25], np.float32)  # in shares of the log
+PAIRS_AT_ONCE, LISTS_MEASURED = 500_000, 40
 
 
 @request_feature(*ACTIVITY, kind="baseline", needs=["an audience"])
@@ -48,29 +53,34 @@ def audience_features(pipeline: Pipeline, users: Queries, items: Ints) -> Floats
     return pipeline.features(replace(users, include_seen=True), SCENARIO, np.tile(items, (len(users), 1)))
 
 
-def audience_lists(fold: Fold, pipeline: Pipeline, rng: np.random.Generator) -> Lists | None:
-    """Who of some users chose each of some items. Where nothing repeats, those who had the item are left out."""
-    train = fold.train
-    is_known = train.histories.lengths > 0
-    users = np.sort(rng.permutation(np.flatnonzero(is_known).astype(np.int32))[:AUDIENCE_USERS])
-    buyers = audience_examples(train, EventLog.of_histories(fold.held_out)).matrix()
+def audience_samples(fold: Fold, pipeline: Pipeline, prior: Floats) -> Iterator[Sample]:
+    """Who of some users chose each of some items. A few items at a time, since every pair has its features."""
+    train, rng = fold.train, fold.rng(SCENARIO)
+    users = np.sort(rng.permutation(np.flatnonzero(train.histories.lengths).astype(np.int32))[:AUDIENCE_USERS])
+    chose = audience_examples(train, EventLog.of_histories(fold.held_out)).matrix()
     is_sampled = np.zeros(train.n_users, np.bool_)
     is_sampled[users] = True
-    n_buyers = buyers.with_values(is_sampled[buyers.indices]).row_sums()
-    if not (count := min(AUDIENCE_ITEMS, int(np.count_nonzero(n_buyers)))):
-        return None
-    chances = np.sqrt(n_buyers, dtype=np.float64)
+    chances = np.sqrt(chose.with_values(is_sampled[chose.indices]).row_sums(), dtype=np.float64)
+    if not (count := min(AUDIENCE_ITEMS, int(np.count_nonzero(chances)))):
+        return
     items = rng.choice(train.n_items, count, replace=False, p=chances / chances.sum()).astype(np.int32)
-    queries = Queries.of(train, users)
+    queries, telling = Queries.of(train, users), np.flatnonzero(prior)
+    for some in np.array_split(items, -(-count * len(users) // PAIRS_AT_ONCE)):
+        lists = _lists(pipeline, queries, some, chose.take(some).picked(np.tile(users, (len(some), 1))) > 0, train)
+        training = TrainingSet.sampled(lists, prior[telling] @ lists.features[:, telling].astype(np.float32), rng)
+        training = replace(training, features=training.features.astype(np.float32))
+        yield Sample(training, whole_lists(lists.take(slice(0, LISTS_MEASURED * len(some) // count + 1))), len(users))
+
+
+def _lists(pipeline: Pipeline, users: Queries, items: Ints, chose: Flags, train: Dataset) -> Lists:
+    """Where nothing repeats, those who had the item are left out."""
 
     def block(start: int, stop: int) -> Floats:
-        return audience_features(pipeline, queries.take(slice(start, stop)), items).astype(np.float16)
+        return audience_features(pipeline, users.take(slice(start, stop)), items).astype(np.float16)
 
     features = np.concatenate(run_blocks(block, len(users), QUERIES_A_BLOCK)).transpose(2, 1, 0)
-    labels = (buyers.take(items).picked(np.tile(users, (count, 1))) > 0).astype(np.float32)
+    histories, labels = users.histories, chose.astype(np.float32)
     if not train.has_repeats:
-        had = queries.histories.matrix(np.ones(len(queries.histories.items))).picked(np.tile(items, (len(users), 1)))
-        labels[had.T > 0] = np.nan
-    lists = Lists(features, labels, n_buyers[items].astype(np.int64), items, np.zeros(count))
-    most_active = np.tile(queries.histories.lengths.astype(np.float32), (count, 1))
-    return lists._replace(baseline=lists.ndcg(most_active))
+        labels[histories.matrix(np.ones(len(histories.items))).picked(np.tile(items, (len(users), 1))).T > 0] = np.nan
+    lists = Lists(features, labels, chose.sum(axis=1), items, np.zeros(len(items)))
+    return lists._replace(baseline=lists.ndcg(np.tile(histories.lengths.astype(np.float32), (len(items), 1))))

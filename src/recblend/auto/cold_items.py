@@ -25,7 +25,7 @@ from recblend.scoring.protocol import Learned, Scorer
 from recblend.scoring.queries import Weighting
 
 SCENARIO = "cold items"
-FITS = Fit(ContentRidge()), Fit(PROFILE), Fit(Content("highest", numbers=False)), Fit(SMALL_ALS)
+FITS = Fit(ContentRidge(head=768)), Fit(PROFILE), Fit(Content("highest", numbers=False)), Fit(SMALL_ALS)
 REQUEST_FEATURES = ("the user, events", "the user, mean preference", "the user, time away")
 REFERENCE_STREAM = 104
 NEIGHBOURS, MOST_KNOWN_ITEMS, MOST_COLUMNS = 30, 30_000, 4

@@ -19,7 +19,7 @@ class Effort(NamedTuple):
 EFFORTS: dict[EffortName, Effort] = {
     "low": Effort(0, most_folds=1, lists=0.25, networks=Networks(2, 0, 0), rating_budget=0, most_sweeps=0),
     "normal": Effort(1.3e6, most_folds=8, lists=1, networks=Networks(2, 32, 900), rating_budget=2.4e6, most_sweeps=50),
-    "high": Effort(8e6, most_folds=16, lists=4, networks=Networks(4, 48, 8000), rating_budget=9e6, most_sweeps=150),
+    "high": Effort(4e6, most_folds=16, lists=4, networks=Networks(4, 48, 8000), rating_budget=9e6, most_sweeps=150),
 }
 # On the splits `next` and `random` the network gains most, and goes on gaining with more of these.
 THOROUGH_NETWORKS = Networks(parts=4, units=32, steps=2500)
@@ -29,6 +29,7 @@ MOST_EVENTS_OF_SMALL_DATA = 1_500_000
 MOST_USERS_FOR_NEIGHBOURS = 50_000
 
 FEWEST_EVENTS_IN_HEAD = 6  # A rarer item's dense links would be noise.
+LINKS_AN_EVENT = 5  # So would more sparse links than this for each event of an average item.
 # Where the most popular item reaches less than this share of the users, the usual penalty of `als` wipes out too much.
 FLAT_POPULARITY = 0.06
 
@@ -72,7 +73,7 @@ NEWEST_SHARE = 0.01  # An item dated later than all but this share of the known 
 MOST_LAUNCHES = 10_000  # that one list looks at
 
 # Audiences.
-AUDIENCE_ITEMS, AUDIENCE_USERS = 200, 2500  # in each fold's examples
+AUDIENCE_FOLDS, AUDIENCE_ITEMS, AUDIENCE_USERS = 2, 450, 5000  # so many items and users in each fold's examples
 
 CONTENT_IN_SIMILARITY = 0.7  # beside the cosine of factors, which rare items have little of
 EVENTS_FOR_TRUST = 10  # from which an item's factors count half in `similar`

@@ -176,11 +176,10 @@ def timing(candidates: Candidates) -> np.ndarray | None:
     if clock is None or histories.times is None or not len(histories.times):
         return None
     firsts, lasts = histories.indptr[:-1], histories.indptr[1:] - 1
-    start, end = (clock.read(histories.times.take(places, mode="clip")) for places in (firsts, lasts))
-    alone = candidates.queries.weights(LATEST).values[lasts]
-    has_events = histories.lengths > 0
-    spans = np.log(np.abs([1 - end, end - start]) + TICK)
-    return (np.vstack([spans, alone]) * has_events)[:, :, None]
+    start, end = clock.read(histories.times.take(np.concatenate([firsts, lasts]), mode="clip")).reshape(2, -1)
+    found = np.array([1 - end, abs(end - start), candidates.queries.weights(LATEST).values[lasts]])
+    np.log(found[:2] + TICK, out=found[:2])
+    return (found * (lasts >= firsts))[:, :, None]
 
 
 @request_feature("the user, context", kind="baseline", needs=["groups"])

@@ -104,7 +104,7 @@ def _fitted(training: Training) -> AutoScorer:
         latest_time=data.latest_time,
         session_start=data.latest_time,
         is_stale=False,
-        lines=summary_of(pipeline, profile.split, qualities),
+        lines=summary_of(pipeline, profile, qualities),
     )
 
 

@@ -1,6 +1,7 @@
 """What the data has. Sources, features and scenarios name what they need of it."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from recblend.auto.defaults import (
     FEWEST_EVENTS_IN_HEAD,
     FEWEST_USERS_FOR_FUTURE,
     FLAT_POPULARITY,
+    LINKS_AN_EVENT,
     MOST_EVENTS_OF_SMALL_DATA,
     MOST_USERS_FOR_NEIGHBOURS,
     THOROUGH_NETWORKS,
@@ -34,12 +36,16 @@ class Profile:
     n_cold_folds: int  # which hide items
     head: int  # the items that have events enough for dense links
     penalty: float  # of regressions among those
+    neighbours: int  # that an item keeps in sparse links
     als_penalty: float | None  # None for the usual one
     sweeps: int  # of `als`
 
     @classmethod
     def of(cls, data: Dataset, effort_name: EffortName) -> Self:
         split, effort, n_events = split_for(data), EFFORTS[effort_name], len(data.histories.items)
+        counts = data.histories.item_counts
+        top = int(counts.max(initial=0))
+        is_flat = top < FLAT_POPULARITY * np.count_nonzero(data.histories.lengths)
         logs, is_small = (data.events, data.anonymous), n_events <= MOST_EVENTS_OF_SMALL_DATA
         facts = {
             "ratings": data.feedback.has_ratings,
@@ -50,10 +56,14 @@ class Profile:
             "content": data.catalogue.has_content,
             "repeats": data.has_repeats and data.has_times,
             "groups": any(log.baskets is not None or log.sessions is not None for log in logs),
+            "sessions": any(log.sessions is not None for log in logs),
             "few events": is_small,
             "few users": data.n_users <= MOST_USERS_FOR_NEIGHBOURS,
             "few items": data.n_items <= MOST_ITEMS_FOR_DENSE_PASSES,
+            "flat popularity": is_flat,
             "effort": effort_name != "low",
+            "high effort": effort_name == "high",
+            "jax": effort_name == "high" and find_spec("jax") is not None,
             # For the costlier sources and networks, which add nothing on the `future` split.
             "thorough": effort_name == "high" or (effort_name == "normal" and split != "future" and is_small),
         }
@@ -65,10 +75,7 @@ class Profile:
         n_cold_folds = min(COLD_ITEM_PARTS, 1 + n_folds) if facts["content"] else 0
         if split == "future":  # A window has lists for every scenario, and more windows than this would overlap.
             n_folds = -(-n_folds // 2)
-        counts = data.histories.item_counts
         head = int(np.clip(np.count_nonzero(counts >= FEWEST_EVENTS_IN_HEAD), 1000, 3000 if is_small else 5000))
-        top = int(counts.max(initial=0))
-        is_flat = top < FLAT_POPULARITY * np.count_nonzero(data.histories.lengths)
         return cls(
             split=split,
             effort=effort,
@@ -77,6 +84,7 @@ class Profile:
             n_cold_folds=n_cold_folds,
             head=head,
             penalty=float(np.clip(3 * np.median(np.sort(counts)[-head:]), 100, 2000)),
+            neighbours=int(np.clip(LINKS_AN_EVENT * n_events / max(int(np.count_nonzero(counts)), 1), 40, 100)),
             als_penalty=ALS().penalty(top) / 2 if is_flat else None,
             sweeps=5 if is_small and effort_name != "low" else 3,
         )

@@ -59,6 +59,7 @@ SHRUNK = Priors(FUTURE_SHRINKAGE)
 SCENARIOS = (
     _placement("bought-together", "bought together", share=0.3, needs=("groups",)),
     _placement("basket", "for a basket", share=0.25, needs=("groups",)),
+    _placement("similar", "similar items", share=0.2, needs=("sessions",)),
     _placement("buy-again", "buy again", share=0.15, needs=("repeats", "future")),
     Scenario(
         "no history",

@@ -27,7 +27,8 @@ from recblend.scoring.protocol import Scorer, picked
 from recblend.scoring.queries import Placement, Queries
 from recblend.scoring.topk import QUERIES_A_BLOCK, best_eligible, filters_of
 
-OWN_PLACEMENTS: tuple[Placement, ...] = ("bought-together", "basket", "buy-again")
+OF_PURCHASES: tuple[Placement, ...] = ("bought-together", "basket", "buy-again")
+OWN_PLACEMENTS: tuple[Placement, ...] = (*OF_PURCHASES, "similar")
 EVERY_ROW = slice(None)
 
 
@@ -37,13 +38,14 @@ class _Stage(NamedTuple):
     pipeline: Pipeline
     ranker: Ranker
     scenario: str
+    queries: Queries
     shortlists: Shortlists
     scores: Floats
 
     @classmethod
     def of(cls, pipeline: Pipeline, ranker: Ranker, scenario: str, queries: Queries) -> Self:
         shortlists = pipeline.shortlists(queries, scenario)
-        return cls(pipeline, ranker, scenario, shortlists, ranker.score(scenario, shortlists.features))
+        return cls(pipeline, ranker, scenario, queries, shortlists, ranker.score(scenario, shortlists.features))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,8 +135,10 @@ class AutoScorer(Scorer):
 
     def _stages(self, queries: Queries, scenario: str) -> list[_Stage]:
         stages = [_Stage.of(self.pipeline, self.ranker, scenario, queries)]
-        if (cold := self.cold_items) is None or scenario in OWN_PLACEMENTS:
+        if (cold := self.cold_items) is None or scenario in OF_PURCHASES:
             return stages
+        if scenario == "similar" and queries.context is not None:  # A cold item is as likely as it is like the page's.
+            queries = replace(queries, histories=queries.context, events=None, consumed=None)
         pipeline = cold.launches
         if queries.allowed is not None or queries.candidates is not None:
             allowed = filters_of(queries)[0]
@@ -166,7 +170,8 @@ class AutoScorer(Scorer):
                 explanations.append(Explanation.whole("below the shortlist", "baseline", scores[item]))
                 continue
             features = stage.shortlists.features[0][:, stage.shortlists.items[0] == item]
-            parts = explained(stage.pipeline, query, item, stage.ranker.credits(stage.scenario, features)[:, 0])
+            credits = stage.ranker.credits(stage.scenario, features)[:, 0]
+            parts = explained(stage.pipeline, stage.queries, item, credits)
             explanations.append(parts.adding_up_to(scores[item], "an average item"))
         return explanations
 

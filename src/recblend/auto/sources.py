@@ -13,10 +13,12 @@ from recblend.models.als import ALS, Factors
 from recblend.models.content import Content, Resemblance
 from recblend.models.content_ridge import ContentRidge
 from recblend.models.ease import EASE
+from recblend.models.graph_filter import GraphFilter
 from recblend.models.likelihood_knn import LikelihoodKNN, LikelyUsers
 from recblend.models.popular import Popular, Trending
 from recblend.models.recent_cooccurrence import RecentCooccurrence
 from recblend.models.rp3 import RP3
+from recblend.models.sasrec.model import SASRec
 from recblend.models.sequence import Sequence as Following
 from recblend.models.session_knn import SessionKNN
 from recblend.models.slim import SLIM
@@ -33,8 +35,10 @@ View = Callable[[Dataset], Dataset]
 CATEGORY_KINDS = ("category", "list", "flag")
 LATEST, LIKES = Weighting("seen", 3), Weighting("liked")
 IN_A_SESSION = ("visitor", "session", "session, with repeats")
-WITH_CONTEXT = ("bought-together", "basket")
+IN_BASKETS = ("bought-together", "basket")
+WITH_CONTEXT = (*IN_BASKETS, "similar")
 BASKETS, RECENT_BASKETS = partial(by_basket, half_life=0.4), partial(by_basket, half_life=0.12)
+SESSIONS = partial(by_basket, half_life=0.4, placement="similar")
 # The cold items' ranker uses these too, and what both use is fitted and stored once.
 SMALL_ALS, PROFILE = ALS(48, 5), Content()
 # The periods that count for `temporal-popularity`, narrow and wide. What a user passed over before their events
@@ -115,10 +119,15 @@ def _popularity(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
 def _whole_history(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
     yield CandidateSource("slim", _slim(profile), weight=1.5)
     yield CandidateSource("slim, likes", _slim(profile), weight=1.0, needs=("ratings",), asked_with=LIKES)
-    yield CandidateSource("rp3", RP3(100, alpha=0.75, beta=0.15), weight=0.5)
-    yield CandidateSource("trending among similar users", RecentCooccurrence(), weight=1.5, needs=("future",))
+    yield CandidateSource(
+        "rp3", RP3(100 if profile.has("thorough") else profile.neighbours, alpha=0.75, beta=0.15), weight=0.5
+    )
+    recent = RecentCooccurrence(neighbours=profile.neighbours)
+    yield CandidateSource("trending among similar users", recent, weight=1.5, needs=("future",))
     als = ALS(96, profile.sweeps, profile.als_penalty)
-    yield CandidateSource("als", als if profile.has("effort") else SMALL_ALS, weight=1.5)
+    # For what comes much later, the finer tastes that more factors would find in little data add nothing.
+    is_small = not profile.has("effort") or (profile.has("future", "few events") and not profile.has("high effort"))
+    yield CandidateSource("als", replace(SMALL_ALS, regularization=als.regularization) if is_small else als, weight=1.5)
     confident = replace(als, factors=48 if profile.als_penalty is None else 96, alpha=40)
     yield CandidateSource("als, confident", confident, needs=("thorough",))
     few = "few users", "few events"
@@ -128,6 +137,10 @@ def _whole_history(data: Dataset, profile: Profile) -> Iterator[CandidateSource]
     else:
         ease = EASE(profile.penalty, damping=0.3, head=profile.head, neighbours=300)
     yield CandidateSource("ease", ease, weight=1.0, needs=("thorough",), asked_with=LIKES)
+    # Where items are many and none is a hit, users and items fall into communities, which the leading vectors find.
+    graph = GraphFilter(order=0, iterations=3)
+    if profile.has("high effort") or (profile.has("thorough", "flat popularity") and not profile.has("order")):
+        yield CandidateSource("graph-filter", graph, weight=float(profile.has("high effort")))
     yield CandidateSource("predicted rating", quick_rating_model(data, profile), needs=("ratings",))
 
 
@@ -148,6 +161,9 @@ def _in_order(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
     yield CandidateSource("session-knn", knn, weight=weight, needs=("times", "effort"), scenarios=near_term)
     als, weighting = ALS(64, profile.sweeps), LATEST if is_ordered else Weighting("seen")
     yield CandidateSource("als, by runs", als, needs=("thorough", "times"), view=by_run, asked_with=weighting)
+    neural = partial(CandidateSource, model=SASRec(values="seen"), needs=("high effort", "jax", "order"))
+    yield neural("sasrec", weight=3.0)
+    yield neural("sasrec, unscaled", is_raw=True)
 
 
 def _baskets(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
@@ -155,17 +171,20 @@ def _baskets(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
     yield CandidateSource(
         "bought together, with latest events", ease, needs=("groups",), view=BASKETS, asked_with=LATEST
     )
-    source = partial(CandidateSource, needs=("groups",), view=BASKETS, scenarios=WITH_CONTEXT, reads_context=True)
+    source = partial(CandidateSource, needs=("groups",), view=BASKETS, scenarios=IN_BASKETS, reads_context=True)
     yield source("bought together", ease, weight=6.0)
     yield source("bought together, unscaled", ease, is_raw=True)
     yield source("bought together, lately", RP3(100, alpha=1.0, beta=0.1), weight=2.0, view=RECENT_BASKETS)
     yield source("bought together, in likely baskets", LikelihoodKNN())
-    yield source("sequence, context", _nearby(profile), needs=("groups", "times"), view=None)
+    yield source("sequence, context", _nearby(profile), needs=("groups", "times"), view=None, scenarios=WITH_CONTEXT)
+    viewed = partial(source, needs=("sessions",), view=SESSIONS, scenarios=("similar",))
+    yield viewed("viewed together", RP3(profile.neighbours, alpha=1.0, beta=0.3), weight=6.0)
+    yield viewed("viewed together, in likely sessions", LikelihoodKNN())
 
 
 def _content(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
     source = partial(CandidateSource, kind="content", needs=("content",))
-    ridge = ContentRidge(prior=0, head=1000 if profile.has("thorough") else 512)
+    ridge = ContentRidge(prior=0, head=1000 if profile.has("thorough") else 256)
     yield source("content-ridge", ridge)
     yield source(
         "content-ridge, latest events", ridge, needs=("content", "order"), asked_with=LATEST, scenarios=IN_A_SESSION
@@ -184,7 +203,7 @@ def _slim(profile: Profile) -> SLIM:
 
 
 def _nearby(profile: Profile) -> Following:
-    neighbours = 100 if profile.has("future") else 200
+    neighbours = 200 if profile.has("thorough") else profile.neighbours
     return Following(20, backward=1, half_life=0, beta=0.5, neighbours=neighbours, values="seen")
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from recblend.auto import audience, cold_items
+from recblend.auto.profile import Profile
 from recblend.auto.scenarios import SCENARIOS
-from recblend.data.dataset import Validation
 from recblend.ranking.fitting import Quality
 from recblend.ranking.pipeline import Pipeline
 
@@ -21,10 +21,13 @@ RIVALS = {cold_items.SCENARIO: "chance", audience.SCENARIO: "the most active use
 CLEAR_LEAD = 2  # standard errors
 
 
-def summary_of(pipeline: Pipeline, split: Validation, qualities: Mapping[str, Quality]) -> tuple[str, ...]:
+def summary_of(pipeline: Pipeline, profile: Profile, qualities: Mapping[str, Quality]) -> tuple[str, ...]:
     names = ", ".join(dict.fromkeys(source.name.partition(",")[0] for source in pipeline.sources))
+    split, lines = profile.split, [f"Sources: {names}."]
+    if profile.has("high effort", "order") and not profile.has("jax"):
+        lines.append('sasrec was left out. To add it, install "recblend[neural]" and train again.')
     rival = "trending items" if split == "future" else "the most popular items"
-    lines = [f"Sources: {names}.", _verdict(qualities.get("returning"), rival)]
+    lines.append(_verdict(qualities.get("returning"), rival))
     if qualities:
         lines.append(f"NDCG@10 (0 to 1, higher is better) on {HELD_OUT[split]}, which the ranker had not seen:")
     for name, title in TITLES.items():

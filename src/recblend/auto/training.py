@@ -17,14 +17,13 @@ from recblend.auto.launches import event_counts
 from recblend.auto.profile import Profile
 from recblend.auto.scenarios import SCENARIOS, Priors, Scenario
 from recblend.auto.sources import CandidateSource, Fit
-from recblend.auto.validation import relevant_of, samples_of, whole_lists
+from recblend.auto.validation import relevant_of, samples_of
 from recblend.data.dataset import Dataset
 from recblend.models.popular import Popular, Trending
 from recblend.ranking.features import ItemStatistics, ItemTable
 from recblend.ranking.fitting import Problem, Quality, Sample, fit_ranker
 from recblend.ranking.pipeline import Pipeline
 from recblend.ranking.ranker import Ranker
-from recblend.ranking.training_set import TrainingSet
 from recblend.scoring.protocol import Scorer
 from recblend.scoring.queries import Queries
 
@@ -65,7 +64,10 @@ class Training:
             return {}
         pipeline = self.pipeline(fold.train, {fit: fit.run(fold.train) for fit in self.fits})
         samples = merged({scenario.name: self._samples(scenario, fold, pipeline)} for scenario in self.scenarios)
-        return samples | {audience.SCENARIO: self._audience_samples(fold, pipeline) if number < 2 else []}
+        if number < defaults.AUDIENCE_FOLDS:
+            pipeline = audience.audience_pipeline(pipeline, fold.train.histories.item_counts)
+            samples[audience.SCENARIO] = list(audience.audience_samples(fold, pipeline, prior_weights(pipeline)))
+        return samples
 
     def cold_samples(self, number: int) -> Samples:
         """The same for a fold that hides items."""
@@ -121,16 +123,6 @@ class Training:
         baseline = (Trending() if fold.split == "future" else Popular()).fit(fold.train)
         options = self._options(pipeline, baseline, n_folds if scenario.share >= 1 else 3 * n_folds, rng)
         return samples_of(pipeline, scenario.name, examples.queries, relevant_of(examples), groups, **options)
-
-    def _audience_samples(self, fold: Fold, known: Pipeline) -> list[Sample]:
-        pipeline, rng = audience.audience_pipeline(known, fold.train.histories.item_counts), fold.rng(audience.SCENARIO)
-        if (lists := audience.audience_lists(fold, pipeline, rng)) is None:
-            return []
-        telling = [place for place, weight in enumerate(prior_weights(pipeline)) if weight]
-        scores = prior_weights(pipeline)[telling] @ lists.features[:, telling].astype(np.float32)
-        training = TrainingSet.sampled(lists, scores, rng)
-        training = replace(training, features=training.features.astype(np.float32))
-        return [Sample(training, whole_lists(lists.take(slice(0, 40))), lists.labels.shape[1])]
 
     def _groups(self, users: Ints, fold: int, n_folds: int) -> Ints:
         """The lists of one fold share the fortunes of its items, so a ranker is checked on other folds if it can be."""

@@ -12,6 +12,7 @@ from recblend.data.feedback import Feedback
 from recblend.data.histories import Histories
 from recblend.data.ids import Ids
 from recblend.data.placement_splits import all_events, grouping_for, groups_of
+from recblend.scoring.queries import Placement
 
 RUN_LENGTH = 15  # events
 
@@ -24,11 +25,11 @@ def by_run(data: Dataset) -> Dataset:
     return _with_rows(data, Histories(bounds, histories.items, np.ones_like(histories.values), None, data.n_items))
 
 
-def by_basket(data: Dataset, half_life: float) -> Dataset:
+def by_basket(data: Dataset, half_life: float, placement: Placement = "basket") -> Dataset:
     """Each basket or session, also of no user, as a user of its own. It counts half after that share of the log."""
     log = all_events(data)
     log = log.where(data.feedback.is_liked(log.values))
-    groups = groups_of(log, grouping_for("basket", data)).astype(np.int32)
+    groups = groups_of(log, grouping_for(placement, data)).astype(np.int32)
     ones, shape = np.ones(len(groups), np.float32), (int(groups.max(initial=0)) + 1, data.n_items)
     if log.times is None or not len(groups):
         return _with_rows(data, Histories.of_events(groups, log.items, ones, None, shape, has_ratings=True))

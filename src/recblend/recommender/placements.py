@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from recblend.arrays import Floats, Ints
+from recblend.arrays import Flags, Floats, Ints
 from recblend.data.dataset import Dataset
 from recblend.data.event_log import EventLog
 from recblend.data.histories import Histories
@@ -36,6 +36,7 @@ TASTE_IN_SIMILAR, TASTE_IN_TOGETHER, REPEAT_IN_TOGETHER = 0.25, 0.5, 3.0
 FULL_TASTE = 4.0  # standard deviations above the user's mean score
 PURCHASE_HALF_LIFE = 90 * DAY
 TREND_IN_BUY_AGAIN = 0.5  # a power
+FEWEST_USERS_OF_CONTEXT = 3  # for the learned `similar` to answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +72,10 @@ def ranker_for(placement: Placement, scorer: Scorer, name: str, data: Dataset, p
     match placement:
         case "for-you" | "rerank":
             return Ranker(scorer, name, popular, is_the_model=True)
-        case "similar" if has_learned:
-            return Ranker(scorer, name, popular)
         case "similar":
             alike, source = alike_scorer(scorer, name, data)
-            return Ranker(Personalised(alike, _taste(scorer, TASTE_IN_SIMILAR)), source, popular)
+            alike = Personalised(alike, _taste(scorer, TASTE_IN_SIMILAR))
+            return Ranker(WhereContextIsKnown(scorer, alike, data) if has_learned else alike, source, popular)
         case "bought-together" | "basket" if has_learned:
             has_baskets = data.events.baskets is not None or data.anonymous.baskets is not None
             return Ranker(scorer, name if has_baskets else FALLBACK + Baskets.of(data).grouping, popular)
@@ -147,6 +147,30 @@ class Personalised(Scorer):
     def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
         pairs = zip(self._main.explain_each(query, items), self.score(query, items)[0].tolist(), strict=True)
         return [main + Explanation.whole("your history", "collaborative", score - main.total) for main, score in pairs]
+
+
+class WhereContextIsKnown(Scorer):
+    """What is learned from sessions says little about an item that few have seen, so another scorer answers then."""
+
+    def __init__(self, learned: Scorer, otherwise: Scorer, data: Dataset) -> None:
+        self._learned, self._otherwise, self._counts = learned, otherwise, data.histories.item_counts
+
+    def _are_known(self, queries: Queries) -> Flags:
+        assert queries.context is not None
+        return queries.context.matrix(self._counts[queries.context.items]).row_sums() >= FEWEST_USERS_OF_CONTEXT
+
+    def _score(self, queries: Queries, items: Ints | None) -> Floats:
+        scores, is_known = np.empty(queries.histories.shape, np.float32), self._are_known(queries)
+        for scorer, marked in (self._learned, is_known), (self._otherwise, ~is_known):
+            if len(rows := np.flatnonzero(marked).astype(np.int32)):
+                scores[rows] = scorer.score(queries.take(rows))
+        return picked(scores, items)
+
+    def explain(self, query: Queries, item: int) -> Explanation:
+        return self.explain_each(query, np.array([item], np.int32))[0]
+
+    def explain_each(self, query: Queries, items: Ints) -> list[Explanation]:
+        return (self._learned if self._are_known(query)[0] else self._otherwise).explain_each(query, items)
 
 
 class RepeatPurchases(Scorer):
