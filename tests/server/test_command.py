@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -54,9 +55,14 @@ def test_workers_share_a_model_and_swap_it_under_load(files, clicked, tmp_path):
 
 
 def kill_workers(client):
-    for child in psutil.Process(client.process.pid).children():
-        if any(one.status == "LISTEN" for one in child.net_connections()):
-            child.kill()
+    """While the supervisor waits for one of them to answer its check."""
+    children = psutil.Process(client.process.pid).children()
+    workers = [child for child in children if any(one.status == "LISTEN" for one in child.net_connections())]
+    for worker in workers:
+        worker.suspend()
+    time.sleep(0.6)
+    for worker in workers:
+        worker.kill()
 
 
 def test_a_worker_that_restarts_while_the_config_is_bad_takes_the_last_good_one(clicked, tmp_path):

@@ -110,10 +110,18 @@ def _run_workers(options: Options, model: Path, listener: socket.socket) -> None
     if options.workers == 1:
         uvicorn.Server(config).run([listener])
         return
-    supervisor = Multiprocess(config, [listener])
+    supervisor = _Supervisor(config, [listener])
     supervisor.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
         raise RecblendError("A worker could not start. The log above says why.")
+
+
+class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        # uvicorn holds both ends of a worker's pipe. If the worker died during a check, it would wait out the timeout.
+        for worker in self.processes:
+            worker.child_conn.close()
+        super().keep_subprocess_alive()
 
 
 def _worker(options: Options, model: Path, writes_fail: Any) -> Any:
