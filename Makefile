@@ -11,6 +11,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 EVERYTHING := --editable ".[server,cluster,embeddings,neural]" --group dev
 
+# Many images set this. Each of the tests' processes would then spend most of a second compiling the package's source.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint format constraints
 
 demo: .venv/base.stamp
