@@ -1,6 +1,6 @@
 """Loads `recblend serve` on loopback with wrk, beside a FastAPI wrapper around implicit, and prints Markdown.
 
-`kills` and `fuzz` try to break it in place of timing it.
+`retraining` times answers while `--retrain-every` trains. `kills` and `fuzz` try to break it in place of timing it.
 """
 
 import argparse
@@ -95,16 +95,18 @@ class Bench:
         _recblend("train", self.ratings, *tables, "--model", name, "--output", self.folder / name, *options)
         return self.folder / name
 
-    def served(self, model: Path):
-        return started(self.folder, "recblend", "serve", model, "--store", self.store_of(model), "--port")
+    def auto(self) -> Path:
+        return Path(shutil.copy(self.options.auto, self.folder / "auto")) if self.options.auto else self.train("auto")
+
+    def served(self, model: Path, *options: object):
+        return started(self.folder, "recblend", "serve", model, "--store", self.store_of(model), *options, "--port")
 
     def store_of(self, model: Path) -> str:
         return self.options.store or f"{model}.sqlite"
 
 
 def load(bench: Bench) -> None:
-    als = bench.train("als")
-    auto = Path(shutil.copy(bench.options.auto, bench.folder / "auto")) if bench.options.auto else bench.train("auto")
+    als, auto = bench.train("als"), bench.auto()
     with (
         started(bench.folder, "benchmarks.wrapper", bench.ratings) as wrapper,
         bench.served(als) as quick,
@@ -154,6 +156,22 @@ def _memory(bench: Bench, server: Server, kind: str, writes: float) -> None:
             requests += wrk(server, bench.folder, writes=writes, seconds=1).requests
         readings.append(f"{psutil.Process(server.process.pid).memory_info().rss / 1e6:.0f} MB at {requests:,.0f}")
     print(f"\nResident memory over further {kind}: {', '.join(readings)}.", flush=True)
+
+
+def retraining(bench: Bench) -> None:
+    """One retraining follows another, so that every request of the second server meets one."""
+    model = bench.auto()
+    print("| `auto` | at once | requests a second | median ms | p99 ms | failed |\n" + "| --- " * 6 + "|")
+    for name, options in ("alone", ()), ("while retraining", ("--retrain-every", "1s")):
+        with bench.served(model, *options) as server:
+            wrk(server, bench.folder, seconds=3)  # Meanwhile the retraining starts.
+            if options and "Retraining" not in (bench.folder / "log").read_text():
+                sys.exit("No retraining has started.")
+            for at_once in 1, CONNECTIONS:
+                runs = [wrk(server, bench.folder, at_once=at_once) for _ in range(ROUNDS)]
+                run = sorted(runs, key=lambda run: run.rate)[ROUNDS // 2]
+                figures = f"{run.rate:,.0f} | {run.median_ms:.2f} | {run.p99_ms:.2f} | {run.failed:.0f}"
+                print(f"| {name} | {at_once} | {figures} |", flush=True)
 
 
 def kills(bench: Bench) -> None:
@@ -207,13 +225,13 @@ def _row(name: str, kind: str, run: Load, peer: float) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (load, kills, fuzz)}
+    parts = {part.__name__: part for part in (load, retraining, kills, fuzz)}
     parser = argparse.ArgumentParser("python -m benchmarks.serving", description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, default="load")
     parser.add_argument("--store", help="a scratch PostgreSQL database, in place of SQLite; made-up events stay in it")
     parser.add_argument("--auto", type=Path, help="an `auto` model of the same data, to save training one")
     options = parser.parse_args()
-    if options.part == "load" and not shutil.which("wrk"):
+    if options.part in ("load", "retraining") and not shutil.which("wrk"):
         parser.error("wrk is not installed")
     with tempfile.TemporaryDirectory() as folder:
         parts[options.part](Bench(Path(folder), options))
