@@ -22,7 +22,7 @@ def data(monkeypatch):
 
 def test_sasrec_and_the_graph_filter_are_sources_that_a_saved_model_answers_with(data, tmp_path, monkeypatch):
     pytest.importorskip("jax", reason="sasrec needs the extra 'neural'")
-    monkeypatch.setattr("recblend.models.sasrec.training.MOST_EPOCHS", 2)
+    monkeypatch.setattr("recblend.auto.sources.MOST_SASREC_EPOCHS", 2)
     rb.train(data, HIGH).save(tmp_path / "model")
     rec = rb.Recommender.load(tmp_path / "model")
     assert "sasrec" in rec.scorer.summary[0] and "graph-filter" in rec.scorer.summary[0]

@@ -23,6 +23,8 @@ EFFORTS: dict[EffortName, Effort] = {
 }
 # On the splits `next` and `random` the network gains most, and goes on gaining with more of these.
 THOROUGH_NETWORKS = Networks(parts=4, units=32, steps=2500)
+# The events that `sasrec` may read in all its fits together, which holds high effort to about an hour on two cores.
+SASREC_BUDGET, MOST_SASREC_EPOCHS = 60_000_000, 40
 
 # Sizes past which what costs most for the least gain is left out.
 MOST_EVENTS_OF_SMALL_DATA = 1_500_000

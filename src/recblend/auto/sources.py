@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from recblend.auto.defaults import MOST_SASREC_EPOCHS, SASREC_BUDGET
 from recblend.auto.profile import Profile
 from recblend.auto.ratings import quick_rating_model
 from recblend.auto.views import by_basket, by_run
@@ -161,7 +162,8 @@ def _in_order(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
     yield CandidateSource("session-knn", knn, weight=weight, needs=("times", "effort"), scenarios=near_term)
     als, weighting = ALS(64, profile.sweeps), LATEST if is_ordered else Weighting("seen")
     yield CandidateSource("als, by runs", als, needs=("thorough", "times"), view=by_run, asked_with=weighting)
-    neural = partial(CandidateSource, model=SASRec(values="seen"), needs=("high effort", "jax", "order"))
+    epochs = min(max(SASREC_BUDGET // ((profile.n_folds + 1) * len(data.histories.items) + 1), 2), MOST_SASREC_EPOCHS)
+    neural = partial(CandidateSource, model=SASRec(epochs=epochs, values="seen"), needs=("high effort", "jax", "order"))
     yield neural("sasrec", weight=3.0)
     yield neural("sasrec, unscaled", is_raw=True)
 
