@@ -169,8 +169,8 @@ def test_training_stops_where_held_out_events_gain_nothing(monkeypatch):
 def test_going_on_keeps_what_was_learned_and_takes_in_new_items():
     data = walker().data
     earlier = SMALL.fit(data.without(data.histories.items == 7))
-    later = SMALL.fit_from(earlier, data, epochs=3)
-    assert later.epochs == earlier.epochs + 3 and not earlier.trained[7]
+    later = SMALL.fit_from(earlier, data, epochs=15)
+    assert later.epochs == earlier.epochs + 15 and not earlier.trained[7]
     queries = Queries.of_events(data, rb.load(events_of([[5, 6], [20, 21], range(N_ITEMS)])).events)
     scores = later.score(queries)
     scores[[0, 0, 1, 1], [5, 6, 20, 21]] = -np.inf
@@ -193,3 +193,13 @@ rb.train(rec.data, rec.model)
 """
     run = subprocess.run([sys.executable, "-c", script, tmp_path / "model"], capture_output=True, text=True)
     assert run.stdout == "5\n" and "needs the 'neural' extra" in run.stderr.splitlines()[-1]
+
+
+def test_the_written_gradient_is_the_one_that_jax_derives():
+    rng = np.random.default_rng(0)
+    states, vectors, shares = (rng.standard_normal(shape, np.float32) for shape in [(3, 5, 4), (7, 4), (3, 5)])
+    counts = rng.random((3, 5, 7)) < 0.8
+    written = jax.grad(lambda *both: (descent.log_sum(*both, counts) * shares).sum(), (0, 1))
+    derived = jax.grad(lambda left, right: (jax.nn.logsumexp(left @ right.T, -1, where=counts) * shares).sum(), (0, 1))
+    for found, expected in zip(jax.jit(written)(states, vectors), jax.jit(derived)(states, vectors), strict=True):
+        assert_allclose(found, expected, atol=1e-5)

@@ -77,10 +77,36 @@ def loss(weights: Weights, items: Items, batch: Batch, dropout: Any = None) -> A
     vectors, targets = vectors_of(batch.items), jnp.roll(batch.items, -1, axis=1)
     states = weights.transformer.states(vectors, batch.segments, dropout)
     positive = (states * jnp.roll(vectors, -1, axis=1)).sum(axis=-1) + items.log_draws[targets]
-    negative = jnp.where(batch.is_negative, states @ vectors_of(batch.negatives).T, MASKED)
-    losses = jax.nn.softplus(jax.nn.logsumexp(negative, axis=-1) - positive)[:, :-1]
+    losses = jax.nn.softplus(log_sum(states, vectors_of(batch.negatives), batch.is_negative) - positive)[:, :-1]
     has_target = (batch.segments[:, 1:] == batch.segments[:, :-1]) & (batch.segments[:, 1:] >= 0)
     return (losses * has_target).sum() / jnp.maximum(has_target.sum(), 1)
+
+
+@jax.custom_vjp
+def log_sum(states: Any, vectors: Any, counts: Any) -> Any:
+    """For each state, the log of the sum of `exp(state · vector)` over the vectors that count."""
+    return _log_sum_forward(states, vectors, counts)[0]
+
+
+def _log_sum_forward(states: Any, vectors: Any, counts: Any) -> tuple[Any, Any]:
+    rows = states.reshape(-1, states.shape[-1])
+    logits = jnp.where(counts.reshape(len(rows), -1), rows @ vectors.T, MASKED)
+    highest = logits.max(axis=1, keepdims=True)
+    odds = jnp.exp(logits - highest)
+    totals = odds.sum(axis=1, keepdims=True)
+    return (highest + jnp.log(totals)).reshape(states.shape[:-1]), (rows, vectors, odds, totals)
+
+
+def _log_sum_backward(kept: Any, gradient: Any) -> tuple[Any, Any, None]:
+    """Scales and transposes only the narrow matrices. JAX's own gradient does both to the wide one."""
+    rows, vectors, odds, totals = kept
+    scales = gradient.reshape(-1, 1) / totals
+    columns = jax.lax.optimization_barrier((rows * scales).T)
+    of_vectors = jax.lax.optimization_barrier(columns @ odds).T
+    return (odds @ vectors * scales).reshape(*gradient.shape, -1), of_vectors, None
+
+
+log_sum.defvjp(_log_sum_forward, _log_sum_backward)
 
 
 def _optimiser(rate: Any) -> Any:

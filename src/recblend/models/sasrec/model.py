@@ -12,6 +12,9 @@ from recblend.scoring.settings import setting
 if TYPE_CHECKING:
     from recblend.models.sasrec.training import Task
 
+LOWEST_RATE = 1e-6
+GOING_ON_RATE = 0.2  # of the learning rate. Full steps would undo what averaging the weights has gained.
+
 
 @dataclass(frozen=True)
 class SASRec(Model):
@@ -25,8 +28,8 @@ class SASRec(Model):
         None, "Share of activations dropped in training; by default from the data", 0, 0.9, (0.0, 0.6)
     )
     epochs: int | None = setting(None, "Most passes over the events; by default from the data", 1, 10_000)
-    learning_rate: float = setting(0.005, "Size of Adam's steps", 1e-6, 0.1, (0.001, 0.01), True)
-    negatives: int = setting(256, "Items drawn at each step to stand for the catalogue", 1, 65_536)
+    learning_rate: float = setting(0.005, "Size of Adam's steps", LOWEST_RATE, 0.1, (0.001, 0.01), True)
+    negatives: int | None = setting(None, "Items drawn to stand for the catalogue; by default from the data", 1, 65_536)
     head: int = setting(50_000, "Only this many of the most frequent items get a vector of their own", 1)
     content: bool = setting(True, "Whether an item's features add to its vector")
     values: Literal["positive", "seen"] = setting(
@@ -44,7 +47,9 @@ class SASRec(Model):
         if earlier.vectors.shape != (data.n_items, self.factors):
             raise SettingError("sasrec can go on only from a fit with the same items and factors.")
         blocks, positions = earlier.transformer.distance_bias.shape
-        return replace(self, blocks=blocks, positions=positions, epochs=epochs)._task(data).fit_from(earlier)
+        rate = max(self.learning_rate * GOING_ON_RATE, LOWEST_RATE)
+        model = replace(self, blocks=blocks, positions=positions, epochs=epochs, learning_rate=rate)
+        return model._task(data).fit_from(earlier)
 
     def _task(self, data: Dataset) -> Task:
         if not data.has_times:

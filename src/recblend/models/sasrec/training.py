@@ -27,11 +27,13 @@ LONG_SEQUENCES = 20  # events on average, from which a second block and more pos
 WELL_KNOWN_ITEMS = 50  # events on average, from which little dropout is needed
 EVENT_BUDGET, MOST_EPOCHS = 30_000_000, 40  # Unless `epochs` is set.
 MOST_EVENTS_A_STEP, FEWEST_STEPS = 2048, 32  # Little data gets smaller batches, so that an epoch has steps enough.
+ITEMS_A_NEGATIVE, USUAL_NEGATIVES = 12, (240, 1008)
 FREQUENCY_POWER = 0.5  # An item is drawn as a negative in proportion to this power of its count.
 FIRST_SPREAD = 0.02  # of vectors before training
 
 HELD_OUT_SHARE, FEWEST_HELD_OUT, MOST_HELD_OUT = 0.02, 50, 4000  # of the events
 PATIENCE = 3  # epochs without a better rank of those
+WORST_RANK = 50  # Ranks far down get worse long before those that a list shows stop getting better.
 LABEL = "Training sasrec"
 
 
@@ -92,7 +94,7 @@ class Task:
     def require_room(self) -> None:
         factors = self.model.factors
         weights = (self._head_size + self.features.width + 6 * self.blocks * factors) * factors
-        an_event = self.model.negatives + self.blocks * (self.positions + 8 * factors)
+        an_event = self.negatives + self.blocks * (self.positions + 8 * factors)
         needed = 48 * weights + 12 * self.data.n_items * factors + 24 * MOST_EVENTS_A_STEP * an_event
         require_memory(needed, f"sasrec with {factors} factors", "Ask for fewer, or for a smaller head.")
 
@@ -108,6 +110,10 @@ class Task:
     def dropout(self) -> float:
         usual = 0.1 if self._n_events >= WELL_KNOWN_ITEMS * self._head_size else 0.4
         return usual if self.model.dropout is None else self.model.dropout
+
+    @property
+    def negatives(self) -> int:
+        return self.model.negatives or int(np.clip(self._head_size // ITEMS_A_NEGATIVE, *USUAL_NEGATIVES))
 
     @property
     def epochs(self) -> int:
@@ -141,7 +147,7 @@ class Task:
         columns = np.zeros((len(features), features.lengths.max()), np.int32)
         strengths = np.zeros(columns.shape, np.float32)
         columns[cells], strengths[cells] = features.indices, features.values
-        draws = self.model.negatives * self._frequencies.clip(1) / max(self._frequencies.sum(), 1)
+        draws = self.negatives * self._frequencies.clip(1) / max(self._frequencies.sum(), 1)
         return Items(self.slots, columns, strengths, np.log(draws).astype(np.float32))
 
     def _first_weights(self, rng: np.random.Generator) -> Weights:
@@ -166,7 +172,7 @@ class Task:
 
     def _after_epoch(self, descent: Descent, sequences: EventLog, rng: np.random.Generator) -> Descent:
         rows = max(min(self._n_events // FEWEST_STEPS, MOST_EVENTS_A_STEP) // self.positions, 2)
-        batches = Batches(sequences, self._frequencies, rows, self.positions, self.model.negatives, self._has_repeats)
+        batches = Batches(sequences, self._frequencies, rows, self.positions, self.negatives, self._has_repeats)
         return descent.after(batches.epoch(rng), self._items, self.model.learning_rate, self.dropout, rng)
 
     def _scorer(self, descent: Descent, epochs: int) -> NextItems:
@@ -177,7 +183,7 @@ class Task:
         return scorer.extend(self.data)
 
     def _mean_log_rank(self, scorer: NextItems, asked: EventLog, wanted: Ints) -> float:
-        """Among the items of the head. It is far steadier than NDCG, and the loss turns up while ranks still gain."""
+        """Among the items of the head. It is steadier than NDCG."""
         states = scorer.states(scorer.latest(asked))
         rivals = np.flatnonzero(scorer.trained)
         vectors, priors = scorer.vectors[rivals], scorer.priors[rivals]
@@ -188,6 +194,6 @@ class Task:
             had = asked.take(slice(start, stop) if not self._has_repeats else slice(0, 0))
             slots = self.slots[had.items]
             is_ahead[had.users[slots >= 0], slots[slots >= 0]] = False
-            return float(np.log(2 + np.count_nonzero(is_ahead, axis=1)).sum())
+            return float(np.log(1 + np.count_nonzero(is_ahead, axis=1).clip(max=WORST_RANK)).sum())
 
         return sum(run_blocks(log_ranks, len(wanted), 128)) / len(wanted)
