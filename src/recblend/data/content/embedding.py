@@ -142,7 +142,7 @@ def folder_of(encoder: str) -> Path:
     try:
         wanted = {"revision": revision or None, "allow_patterns": DOWNLOADED, "ignore_patterns": VARIANTS}
         return Path(hub.snapshot_download(repository, **wanted))
-    except (OSError, ValueError, hub.errors.HTTPError) as error:
+    except (OSError, ValueError, OverflowError, hub.errors.HTTPError) as error:  # A timeout can overflow.
         raise SettingError(
             f"Cannot get the encoder '{encoder}': {error} Name a folder, or a model on the Hugging Face hub that has "
             "an ONNX export, such as Xenova/all-MiniLM-L6-v2."
