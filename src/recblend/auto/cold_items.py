@@ -1,7 +1,7 @@
 """Sources and features for cold items, which had no events in training: their content, and how such content fared."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -25,7 +25,7 @@ from recblend.scoring.protocol import Learned, Scorer
 from recblend.scoring.queries import Weighting
 
 SCENARIO = "cold items"
-FITS = Fit(ContentRidge(head=768)), Fit(PROFILE), Fit(Content("highest", numbers=False)), Fit(SMALL_ALS)
+FITS = Fit(ContentRidge()), Fit(PROFILE), Fit(Content("highest", numbers=False)), Fit(SMALL_ALS)
 REQUEST_FEATURES = ("the user, events", "the user, mean preference", "the user, time away")
 REFERENCE_STREAM = 104
 NEIGHBOURS, MOST_KNOWN_ITEMS, MOST_COLUMNS = 30, 30_000, 4
@@ -90,7 +90,11 @@ class ContentMapping(Learned):
         by_content, closeness = self._neighbours(self.profile.vectors, wanted, shrinkage=0.02)
         wordy = [block for block in data.catalogue.blocks if block.kind in WORDY][:2]
         by_words = [self._neighbours(block.matrix(tfidf=True).unit_rows(), wanted, shrinkage=0.2) for block in wordy]
-        sources = self._sources(wanted, by_content, by_words[0][0] if by_words else None)
+        sources = list(self._sources(wanted, by_content, by_words[0][0] if by_words else None))
+        if data.feedback.has_ratings:  # What somebody watches at all differs from what they like better than usual.
+            for values in "seen", "centred":
+                ridge = replace(self.ridge, weighting=Weighting(values), prior=0.0)
+                sources.append(Source(f"content-ridge, {values}", "content", ridge))
         columns = self._columns(data, [(by_content, closeness), *by_words])
         table = ItemTable.of(columns, ItemStatistics(data, data.histories.item_counts).clock)
         return Pipeline(tuple(sources), table, REQUEST_FEATURES, pool, length, self.reference)

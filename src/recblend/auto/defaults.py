@@ -23,6 +23,8 @@ EFFORTS: dict[EffortName, Effort] = {
 }
 # On the splits `next` and `random` the network gains most, and goes on gaining with more of these.
 THOROUGH_NETWORKS = Networks(parts=4, units=32, steps=2500)
+# A network is held back the more, the more its lists have in common: those of a window of time, or of a few cold items.
+FUTURE_DECAY, COLD_ITEM_DECAY = 0.4, 1.0
 # The events that `sasrec` may read in all its fits together, which holds high effort to about an hour on two cores.
 SASREC_BUDGET, MOST_SASREC_EPOCHS = 60_000_000, 40
 

@@ -99,7 +99,10 @@ class Training:
     ) -> tuple[Ranker, dict[str, Quality]]:
         problems = [self.problem(name, own, pipeline, samples.get(name, [])) for name, own in priors.items()]
         names = [name for name, _ in pipeline.labels]
-        return fit_ranker(names, problems, self.profile.effort.networks, self.data.rng(*b"ranker"))
+        networks = self.profile.effort.networks
+        if cold_items.SCENARIO in priors:
+            networks = networks._replace(decay=defaults.COLD_ITEM_DECAY)
+        return fit_ranker(names, problems, networks, self.data.rng(*b"ranker"))
 
     def problem(self, scenario: str, priors: Priors, pipeline: Pipeline, samples: Sequence[Sample]) -> Problem:
         fixed = _weights(pipeline, defaults.FIXED_WEIGHTS)

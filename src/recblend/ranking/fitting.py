@@ -41,6 +41,7 @@ class Networks(NamedTuple):
     parts: int  # There is one for each, which leaves out that part of the lists.
     units: int  # of each; 0 for linear blends alone
     steps: int  # of training, about
+    decay: float = 0.1  # of the weights, at each step and times its rate
 
 
 class Quality(NamedTuple):
@@ -85,7 +86,7 @@ def fit_ranker(
     features: Sequence[str], problems: Sequence[Problem], networks: Networks, rng: np.random.Generator
 ) -> tuple[Ranker, dict[str, Quality]]:
     """A scenario with too few lists gets its prior, and no quality."""
-    n_parts, units, steps = networks
+    n_parts, units, steps, decay = networks
     learnable = [data for data in run_each(lambda one: _prepared(one, n_parts), problems) if data is not None]
     networked = [data for data in learnable if units and not data.problem.is_linear]
     networked = [data for data in networked if sum(map(len, data.parts)) >= FEWEST_LISTS_FOR_NETWORK]
@@ -101,7 +102,7 @@ def fit_ranker(
         if not tasks:
             return _Fit(blends, np.zeros((len(features), 0), np.float32), {})
         shape, own_rng = (len(features), units), np.random.default_rng(seeds[part])
-        inward, corrections = learn_network(list(tasks.values()), shape, steps, own_rng)
+        inward, corrections = learn_network(list(tasks.values()), shape, steps, decay, own_rng)
         return _Fit(blends, inward, dict(zip(tasks, corrections, strict=True)))
 
     fits = run_blocks(lambda part, _: fit_without(part), n_parts, 1, "Fitting the ranker")

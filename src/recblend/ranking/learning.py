@@ -12,8 +12,7 @@ from recblend.ranking.training_set import TrainingSet
 
 RIDGE, NEWTON_STEPS = 40.0, 8
 ROWS_A_BATCH, MOST_LISTS_A_BATCH = 1600, 32
-RATE, DECAY = 0.01, 0.4
-DROPOUT = 0.22  # the share of features that the network misses for a list. It has few lists, and many features.
+RATE = 0.01
 FEWEST_EPOCHS, MOST_EPOCHS = 3, 12
 WARM_UP = 20  # steps
 
@@ -65,8 +64,8 @@ class Correction(NamedTuple):
 class _Adam:
     """With weight decay. It changes the values in place."""
 
-    def __init__(self, values: Floats) -> None:
-        self._values, self._steps = values, 0
+    def __init__(self, values: Floats, decay: float) -> None:
+        self._values, self._decay, self._steps = values, decay, 0
         self._momentum, self._energy = np.zeros_like(values), np.zeros_like(values)
 
     def step(self, gradient: Floats, rate: float) -> None:
@@ -74,18 +73,18 @@ class _Adam:
         self._momentum += 0.1 * (gradient - self._momentum)
         self._energy += 0.01 * (gradient * gradient - self._energy)
         size = np.sqrt(self._energy / (1 - 0.99**self._steps)) + 1e-6
-        self._values -= rate * (self._momentum / size + DECAY * self._values)
+        self._values -= rate * (self._momentum / size + self._decay * self._values)
 
 
 def learn_network(
-    tasks: Sequence[Task], shape: tuple[int, int], steps: int, rng: np.random.Generator
+    tasks: Sequence[Task], shape: tuple[int, int], steps: int, decay: float, rng: np.random.Generator
 ) -> tuple[Floats, list[Correction]]:
     """The first layer, which the tasks share, and what is particular to each. `shape` is features by units."""
     units, widest = shape[1], max(len(task.columns) for task in tasks)
     inward = rng.standard_normal(shape, np.float32) / np.float32(widest**0.5)
     own = [np.zeros(len(task.columns) + 2 * units, np.float32) for task in tasks]
     corrections = [Correction(*np.split(row, [-2 * units, -units])) for row in own]
-    shared_optimiser, optimisers = _Adam(inward), [_Adam(row) for row in own]
+    shared_optimiser, optimisers = _Adam(inward, decay), [_Adam(row, decay) for row in own]
     batches = [(number, *batch) for number, task in enumerate(tasks) for batch in _batches(task, rng)]
     # A feature that is the same throughout each list has a slope of rounding errors, which Adam would follow.
     varies = [_varies_within_lists(task.examples) for task in tasks]
@@ -95,9 +94,7 @@ def learn_network(
         number, batch, start = batches[place]
         inputs, (weights, biases, outward) = batch.features, corrections[number]
         columns, of_inward = tasks[number].columns, np.zeros_like(inward)
-        kept = (rng.random((len(batch), len(columns))) > DROPOUT) / np.float32(1 - DROPOUT)
-        seen = inputs * np.repeat(kept.astype(np.float32), batch.lengths, axis=0)
-        active = seen @ inward[columns]
+        active = inputs @ inward[columns]
         active += biases
         np.maximum(active, 0, out=active)
         gradients = batch.gradients(start + inputs @ weights + active @ outward)[2]
@@ -106,7 +103,7 @@ def learn_network(
         of_biases = gradients @ passed * outward
         passed *= gradients[:, None]
         rate = RATE * min(step / WARM_UP, 1 - step / len(order))
-        of_inward[columns] = seen.T @ passed * outward
+        of_inward[columns] = inputs.T @ passed * outward
         shared_optimiser.step(of_inward, rate)
         optimisers[number].step(np.concatenate([gradients @ inputs * varies[number], of_biases, of_outward]), rate)
     return inward, corrections
