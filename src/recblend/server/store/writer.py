@@ -153,7 +153,11 @@ class Writer:
 
     def _send(self) -> None:
         for some in batched(self._unsent, ROWS_A_STATEMENT, strict=False):
-            self._connection.execute(CHANGES.insert(), [change._asdict() for change in some])
+            # Most columns are empty in every row, and each that is sent costs time.
+            columns = zip(Change._fields, zip(*some, strict=True), strict=True)
+            used = {name: cells for name, cells in columns if cells.count(None) < len(some)}
+            rows = [dict(zip(used, cells, strict=True)) for cells in zip(*used.values(), strict=True)]
+            self._connection.execute(CHANGES.insert(), rows)
         self._unsent = []
 
 
