@@ -23,8 +23,8 @@ EFFORTS: dict[EffortName, Effort] = {
 }
 # On the splits `next` and `random` the network gains most, and goes on gaining with more of these.
 THOROUGH_NETWORKS = Networks(parts=4, units=32, steps=2500)
-# A network is held back the more, the more its lists have in common: those of a window of time, or of a few cold items.
-FUTURE_DECAY, COLD_ITEM_DECAY = 0.4, 1.0
+# A network is held back the more, the more its lists have in common: a window of time, a few users or a few cold items.
+DECAYS, COLD_ITEM_DECAY = {"next": 0.1, "random": 0.4, "future": 0.4}, 1.0
 # The events that `sasrec` may read in all its fits together, which holds high effort to about an hour on two cores.
 SASREC_BUDGET, MOST_SASREC_EPOCHS = 60_000_000, 40
 
@@ -33,7 +33,7 @@ MOST_EVENTS_OF_SMALL_DATA = 1_500_000
 MOST_USERS_FOR_NEIGHBOURS = 50_000
 
 FEWEST_EVENTS_IN_HEAD = 6  # A rarer item's dense links would be noise.
-LINKS_AN_EVENT = 5  # So would more sparse links than this for each event of an average item.
+LINKS_AN_EVENT = 7  # So would more sparse links than this for each event of an average item.
 # Where the most popular item reaches less than this share of the users, the usual penalty of `als` wipes out too much.
 FLAT_POPULARITY = 0.06
 

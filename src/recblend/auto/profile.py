@@ -8,11 +8,11 @@ import numpy as np
 
 from recblend.auto.defaults import (
     COLD_ITEM_PARTS,
+    DECAYS,
     EFFORTS,
     FEWEST_EVENTS_IN_HEAD,
     FEWEST_USERS_FOR_FUTURE,
     FLAT_POPULARITY,
-    FUTURE_DECAY,
     LINKS_AN_EVENT,
     MOST_EVENTS_OF_SMALL_DATA,
     MOST_USERS_FOR_NEIGHBOURS,
@@ -71,8 +71,7 @@ class Profile:
         facts |= {f"{count} numbers": True for count in range(1, len(data.catalogue.numbers) + 1)}
         if facts["thorough"] and effort_name == "normal":
             effort = effort._replace(networks=THOROUGH_NETWORKS)
-        if split == "future":
-            effort = effort._replace(networks=effort.networks._replace(decay=FUTURE_DECAY))
+        effort = effort._replace(networks=effort.networks._replace(decay=DECAYS[split]))
         size = n_events + 5 * (data.n_users + data.n_items)
         n_folds = int(np.clip(round(effort.fold_budget / size), 1, effort.most_folds))
         n_cold_folds = min(COLD_ITEM_PARTS, 1 + n_folds) if facts["content"] else 0
