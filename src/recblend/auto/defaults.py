@@ -62,9 +62,9 @@ WEIGHTS_WITHOUT_EXAMPLES = {"had before, preference": 1.0, "had before, lately":
 # weight of `als`, which reads their attributes, is learned.
 NO_HISTORY_WEIGHTS = {"trending": 0.7, "trending, rising": 0.1, "popular": 0.3, "als": 0.3}
 # What `focus = 1` adds for a visitor. Held-out likes alone would give everybody the same hits.
-FOCUS_ON_CATEGORIES = 0.55
+FOCUS_ON_CATEGORIES = {"random": 0.65, "next": 1.15, "future": 1.15}
 # Against hits. What somebody liked at any time is far more often a hit than what they choose next.
-FOCUS_AGAINST_HITS = {"random": 0.5, "next": 0.15, "future": 0.15}
+FOCUS_AGAINST_HITS = {"random": 0.4, "next": 0.1, "future": 0.1}
 
 # A session is over after this long, or once this share of the log has passed, since times may count days or orders.
 SESSION_PAUSE, SESSION_SHARE_OF_LOG = 1800.0, 0.05

@@ -195,6 +195,9 @@ def _content(data: Dataset, profile: Profile) -> Iterator[CandidateSource]:
     categories = tuple(block.name for block in data.catalogue.blocks if block.kind in CATEGORY_KINDS)
     nearest, weight = Content("highest", categories, numbers=False, values="positive"), _if_few_items(profile, 1.5)
     yield source("content, nearest categories", nearest, weight=weight, scenarios=("visitor",), is_raw=True)
+    # A rare category that most of a history shares is its theme.
+    common = Content("profile", tuple(f"{name}:tfidf" for name in categories), numbers=False, values="positive")
+    yield source("content, common categories", common, weight=weight, scenarios=("visitor",), is_raw=True)
     of_context = partial(source, needs=("content", "groups"), scenarios=WITH_CONTEXT, reads_context=True)
     yield of_context("content-ridge, context", ridge)
     yield of_context("content, context", PROFILE, weight=_if_few_items(profile, 1.0))

@@ -108,9 +108,11 @@ class Training:
         fixed = _weights(pipeline, defaults.FIXED_WEIGHTS)
         learnable = fixed == 0 if priors.learned is None else _weights(pipeline, dict.fromkeys(priors.learned, 1)) > 0
         if priors.is_focused:
-            fixed += self.focus * defaults.FOCUS_ON_CATEGORIES * _weights(pipeline, {"content, nearest categories": 1})
-            against_hits = self.focus * defaults.FOCUS_AGAINST_HITS[self.profile.split]
-            fixed -= against_hits * _weights(pipeline, {"popularity, against the hits": 1})
+            focus = {
+                "content, common categories": defaults.FOCUS_ON_CATEGORIES[self.profile.split],
+                "popularity, against the hits": -defaults.FOCUS_AGAINST_HITS[self.profile.split],
+            }
+            fixed += self.focus * _weights(pipeline, focus)
         prior = prior_weights(pipeline, scenario) if priors.weights is None else _weights(pipeline, priors.weights)
         return Problem(
             scenario, samples, prior, fixed, learnable, priors.shrinkage, is_linear=priors.learned is not None
