@@ -60,7 +60,7 @@ REJECTED_BELOW = -12.0  # A score this low puts an item after even those that we
 WEIGHTS_WITHOUT_EXAMPLES = {"had before, preference": 1.0, "had before, lately": 0.5}
 # All lists of users with no history are nearly the same, so a window is one example however many they are. Only the
 # weight of `als`, which reads their attributes, is learned.
-NO_HISTORY_WEIGHTS = {"trending": 0.7, "trending, rising": 0.1, "popular": 0.3, "als": 0.3}
+NO_HISTORY_WEIGHTS = {"trending": 1.4, "trending, rising": 0.2, "popular": 0.3, "als": 0.3}
 # What `focus = 1` adds for a visitor. Held-out likes alone would give everybody the same hits.
 FOCUS_ON_CATEGORIES = {"random": 0.65, "next": 1.15, "future": 1.15}
 # Against hits. What somebody liked at any time is far more often a hit than what they choose next.
