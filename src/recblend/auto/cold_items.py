@@ -90,16 +90,12 @@ class ContentMapping(Learned):
         by_content, closeness = self._neighbours(self.profile.vectors, wanted, shrinkage=0.02)
         wordy = [block for block in data.catalogue.blocks if block.kind in WORDY][:2]
         by_words = [self._neighbours(block.matrix(tfidf=True).unit_rows(), wanted, shrinkage=0.2) for block in wordy]
-        sources = list(self._sources(wanted, by_content, by_words[0][0] if by_words else None))
-        if data.feedback.has_ratings:  # What somebody watches at all differs from what they like better than usual.
-            for values in "seen", "centred":
-                ridge = replace(self.ridge, weighting=Weighting(values), prior=0.0)
-                sources.append(Source(f"content-ridge, {values}", "content", ridge))
+        sources = self._sources(data, wanted, by_content, by_words[0][0] if by_words else None)
         columns = self._columns(data, [(by_content, closeness), *by_words])
         table = ItemTable.of(columns, ItemStatistics(data, data.histories.item_counts).clock)
         return Pipeline(tuple(sources), table, REQUEST_FEATURES, pool, length, self.reference)
 
-    def _sources(self, wanted: Flags, by_content: Sparse, by_words: Sparse | None) -> Iterator[Source]:
+    def _sources(self, data: Dataset, wanted: Flags, by_content: Sparse, by_words: Sparse | None) -> Iterator[Source]:
         rows = np.append(-1, np.flatnonzero(wanted)).astype(np.int32)
         slots, everything = (np.cumsum(wanted) * wanted).astype(np.int32), np.ones(len(wanted), np.bool_)
         regressed = sparse_times_dense(self.ridge.features.take(rows), self.coefficients[:, : len(self.strengths)])
@@ -122,6 +118,10 @@ class ContentMapping(Learned):
         if by_words is not None:
             yield linked("content, shared words", SparseLinks(by_words.transposed()))
             yield mapped("shared words", sparse_times_dense(by_words.take(rows), self.als.whitened))
+        if data.feedback.has_ratings:  # What somebody watches at all differs from what they like better than usual.
+            for values in "seen", "centred":
+                ridge = replace(self.ridge, weighting=Weighting(values), prior=0.0)
+                yield Source(f"content-ridge, {values}", "content", ridge)
 
     def _columns(self, data: Dataset, neighbourhoods: list[tuple[Sparse, Floats]]) -> Iterator[ItemColumn]:
         statistics, outcomes = ItemStatistics(data, data.histories.item_counts), np.nan_to_num(self.outcomes)

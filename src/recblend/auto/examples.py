@@ -15,11 +15,8 @@ from recblend.data.windows import NEXT_EVENTS
 from recblend.kernels.sparse import Sparse
 from recblend.scoring.queries import Placement, Queries
 
-PERSONAL_SHARE = {
-    "similar": 0.4,
-    "bought-together": 0.4,
-    "basket": 0.85,
-}  # of the known users' baskets that are asked with a history
+# Of the known users' baskets or sessions, the share that is asked with a history.
+PERSONAL_SHARE = {"similar": 0.4, "bought-together": 0.4, "basket": 0.85}
 
 
 class Examples(NamedTuple):

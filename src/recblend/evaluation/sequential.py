@@ -61,10 +61,6 @@ class Lift(NamedTuple):
     low: float
     high: float
 
-    @property
-    def is_clear(self) -> bool:
-        return self.low > 0 or self.high < 0
-
 
 def lift(control: Sample, variant: Sample, alpha: float = ALPHA) -> Lift | None:
     """None while there are too few users to say anything."""

@@ -63,11 +63,6 @@ class Context:
         items = self.given.items[self.given.indptr[row] : self.given.indptr[row + 1]]
         return items[items >= self.given.n_items]
 
-    def unknown_ids(self, row: int) -> list[Any]:
-        if self.unknown is None:
-            return []
-        return self.unknown.gather(self.unknown_positions(row) - self.given.n_items).to_list()
-
     def take(self, rows: slice | Ints) -> Context:
         return Context(self.given.take(rows), self.unknown)
 
